@@ -1,0 +1,91 @@
+//! redis-cell's GCRA, kept apart because its keys must stay readable by redis-cell.
+//!
+//! **Promise.** That of [`super::gcra`], at one unit per `interval`.
+//!
+//! **State.** The theoretical arrival time, which is when the bucket is empty again, as 19 decimal
+//! digits of Unix nanoseconds. It has no tag.
+//!
+//! **Rounding.** The interval is `period / count`, cut to whole nanoseconds.
+//!
+//! **Example.** With a `max_burst` of 15 and 30 per 60 s, a call moves the arrival time 2 s on,
+//! and passes unless that puts it more than 32 s ahead.
+
+use super::meter::{Decision, Verdict, too_slow};
+use super::record::{Change, Record};
+use crate::error::{Error, Result};
+use crate::units::{Instant, Span};
+use crate::words::digits;
+
+const DIGITS: usize = 19;
+const NANOS_PER_MICRO: u64 = 1_000;
+const NANOS_PER_SECOND: u128 = 1_000_000_000;
+
+pub struct Throttle {
+    limit: u64,
+    /// Nanoseconds per unit.
+    interval: u64,
+}
+
+impl Throttle {
+    /// `count` must not be zero.
+    pub fn new(limit: u64, count: u64, period_seconds: u64) -> Result<Self> {
+        let interval = u128::from(period_seconds) * NANOS_PER_SECOND / u128::from(count);
+        if interval == 0 {
+            return Err(Error::new(
+                "rate too high: count / period must be at most one a nanosecond",
+            ));
+        }
+        if interval.saturating_mul(limit.into()) > Span::HORIZON.scale(NANOS_PER_MICRO) {
+            return Err(too_slow());
+        }
+        Ok(Self { limit, interval: interval as u64 })
+    }
+
+    pub fn limit(&self) -> u64 {
+        self.limit
+    }
+
+    /// Takes `quantity`, or gives it back if it is negative.
+    pub fn decide(&self, stored: Option<&[u8]>, quantity: i64, now: Instant) -> Result<Decision> {
+        let increment = (self.interval as i64).checked_mul(quantity).ok_or_else(|| {
+            Error::new(
+                "quantity too large: quantity x period / count must fit 63 bits of nanoseconds",
+            )
+        })?;
+        let now_nanos = now.micros() * NANOS_PER_MICRO;
+        let after = |nanos: u64| now + Span::from_micros(nanos.div_ceil(NANOS_PER_MICRO));
+
+        // The level of the bucket and its size, both in nanoseconds.
+        let level = stored.map_or(Ok(0), arrival)?.saturating_sub(now_nanos);
+        let size = self.interval * self.limit;
+        let wanted = level.saturating_add_signed(increment);
+        let (verdict, new_level) = if quantity < 0 || wanted <= size {
+            (Verdict::NOW, wanted)
+        } else if increment as u64 > size {
+            (Verdict::Never, level)
+        } else {
+            (Verdict::Later(after(wanted - size)), level)
+        };
+        let change = match new_level {
+            _ if new_level == level => None,
+            0 => Some(Change::Delete),
+            _ => Some(Change::Store(record(now_nanos + new_level))),
+        };
+        let remaining = size.saturating_sub(new_level) / self.interval;
+        Ok(Decision { verdict, remaining, full_at: after(new_level), change })
+    }
+}
+
+/// A stored arrival time. The length tells it from a counter that somebody keeps in the key.
+pub fn arrival(stored: &[u8]) -> Result<u64> {
+    digits(stored).filter(|_| stored.len() == DIGITS).ok_or_else(Error::foreign)
+}
+
+fn record(mut arrival: u64) -> Record {
+    let mut text = [0; DIGITS];
+    for digit in text.iter_mut().rev() {
+        *digit = b'0' + (arrival % 10) as u8;
+        arrival /= 10;
+    }
+    Record::untagged(&text)
+}

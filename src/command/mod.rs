@@ -1,0 +1,118 @@
+//! The commands as a client sees them: grammar in, replies out.
+
+mod grammar;
+mod leases;
+mod limits;
+mod policies;
+mod reply;
+mod reports;
+pub mod table;
+mod throttle;
+mod zones;
+
+use std::cell::{Ref, RefCell};
+
+pub use policies::Policies;
+pub use reply::{Held, Output};
+
+use crate::algorithm::Kind;
+use crate::engine::{Access, Keyspace, Outcome};
+use crate::error::{Error, Quoted, Result};
+use crate::units::Instant;
+use crate::watch::{Report, Watch};
+use crate::words::is;
+use table::{Action, COMMANDS, Command};
+use zones::Zones;
+
+/// One call's view of the server.
+pub trait Client: Keyspace + Output {
+    /// The server's clock, as read once for this call.
+    fn now(&self) -> Instant;
+
+    /// Whether the reply can be held back, which it cannot in `MULTI` or a script.
+    fn can_hold(&self) -> bool;
+
+    /// Sends `reply` at its turn, in place of replying now.
+    fn hold(&self, reply: Held);
+}
+
+/// All that the module keeps between calls. Limits are not here but in the keyspace.
+///
+/// Another module can call us back while we touch a key, so calls share this and borrow its parts
+/// mutably only while they run no server code.
+#[derive(Default)]
+pub struct Module {
+    zones: Zones,
+    policies: RefCell<Policies>,
+    watch: RefCell<Watch>,
+}
+
+impl Module {
+    /// Runs the call `words`, whose first word names the command, as a server would.
+    pub fn call<C: Client>(&self, client: &C, words: &[C::Word]) -> Result<()> {
+        let name = words.first().map_or(&[][..], AsRef::as_ref);
+        match COMMANDS.iter().find(|command| is(name, command.name)) {
+            Some(command) => self.execute(command, client, &words[1..]),
+            None => Err(Error::new(format_args!("unknown command {}", Quoted(name)))),
+        }
+    }
+
+    /// Sets the policies from their text, as `CONFIG SET` would.
+    pub fn configure(&self, text: &[u8], now: Instant) -> Result<()> {
+        self.set_policies(self.parse_policies(text)?, now);
+        Ok(())
+    }
+
+    /// Runs `command` and replies. On an error it has changed nothing and sent nothing.
+    #[inline(always)] // Each command's entry point then keeps only its own arm.
+    pub(crate) fn execute<C: Client>(
+        &self,
+        command: &Command,
+        client: &C,
+        args: &[C::Word],
+    ) -> Result<()> {
+        let result = match command.action {
+            Action::Limit(family) => limits::limit(self, client, family, args),
+            Action::Check => limits::check(self, client, Access::Write, args),
+            Action::CheckReadOnly => limits::check(self, client, Access::Read, args),
+            Action::Acquire => leases::acquire(self, client, args),
+            Action::Release => leases::release(client, args),
+            Action::Throttle => throttle::throttle(self, client, args),
+            Action::Inspect => reports::inspect(client, args),
+            Action::Top => reports::top(&self.watch(), client, args),
+            Action::Usage => reports::usage(self, client, args),
+            Action::Events => reports::events(&self.watch(), client, args),
+        };
+        result.inspect_err(|_| self.watch.borrow_mut().count_error())
+    }
+
+    pub(crate) fn parse_policies(&self, text: &[u8]) -> Result<Policies> {
+        Policies::parse(text, &self.zones)
+    }
+
+    pub(crate) fn set_policies(&self, policies: Policies, now: Instant) {
+        if policies.text() != self.policies().text() {
+            self.watch.borrow_mut().set_policies(policies.names(), now);
+            self.policies.replace(policies);
+        }
+    }
+
+    pub(crate) fn policies(&self) -> Ref<'_, Policies> {
+        self.policies.borrow()
+    }
+
+    pub(crate) fn watch(&self) -> Ref<'_, Watch> {
+        self.watch.borrow()
+    }
+
+    /// Counts a call that had one limit and no policy.
+    fn count(&self, kind: Kind, key: &[u8], outcome: &Outcome, now: Instant) {
+        let report = Report { fate: outcome.fate, kind, policy: None, key };
+        self.watch.borrow_mut().record(&[report], now);
+    }
+}
+
+#[cold]
+fn usage(arguments: &str) -> Error {
+    Error::new(format_args!("wrong number of arguments: expected {arguments}"))
+}

@@ -1,0 +1,28 @@
+//! A ban takes the place of a key's state, so no rule can lift it and the key is fresh afterwards.
+//!
+//! ```text
+//! | tag | until: 7 |
+//! ```
+
+use crate::algorithm::{Change, Fields, Record, WIDE, sound};
+use crate::error::Result;
+use crate::units::Instant;
+
+const TAG: u8 = b'B';
+
+pub fn store(until: Instant) -> Change {
+    let mut record = Record::tagged(TAG);
+    record.put(until.micros(), WIDE);
+    Change::Store(record)
+}
+
+/// The end of the ban, if `stored` is one.
+#[inline]
+pub fn read(stored: &[u8]) -> Result<Option<Instant>> {
+    let (TAG, mut fields) = Fields::of(stored)? else {
+        return Ok(None);
+    };
+    let until = fields.instant()?;
+    sound(fields.rest().is_empty())?;
+    Ok(Some(until))
+}

@@ -1,0 +1,67 @@
+//! All that the engine needs from a database.
+
+use crate::algorithm::Change;
+use crate::error::Result;
+use crate::units::Instant;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    Write,
+}
+
+pub trait Keyspace {
+    /// One argument of the call.
+    type Word: AsRef<[u8]>;
+
+    /// Opens a string. A key of another type is a `WRONGTYPE` error.
+    fn string<'a>(&'a self, name: &'a Self::Word, access: Access) -> Result<impl Key + 'a>;
+
+    /// Opens a sorted set. A key of another type is a `WRONGTYPE` error.
+    fn sorted_set<'a>(
+        &'a self,
+        name: &'a Self::Word,
+        access: Access,
+    ) -> Result<impl SortedSet + 'a>;
+}
+
+/// A key that holds a string or nothing.
+pub trait Key {
+    fn value(&self) -> Option<&[u8]>;
+
+    /// The key's expiry in Unix milliseconds. It lives through that whole millisecond.
+    fn expiry(&self) -> Option<u64>;
+
+    /// Fails if `change` could not be committed, so that `commit` need not.
+    fn check(&self, change: &Change) -> Result<()>;
+
+    /// Stores and replicates `change`. The key must expire within a second after `full_at`.
+    fn commit(&mut self, change: &Change, full_at: Instant);
+}
+
+/// A key that holds a sorted set or nothing. Each method takes O(log n) for each member it touches.
+pub trait SortedSet {
+    /// The number of members when it was opened.
+    fn size(&self) -> u64;
+
+    /// As [`Key::expiry`].
+    fn expiry(&self) -> Option<u64>;
+
+    fn score(&self, member: &[u8]) -> Result<Option<f64>>;
+
+    /// The score of the member at `rank`, from 0 for the lowest.
+    fn score_at(&self, rank: u64) -> Result<Option<f64>>;
+
+    fn count_above(&self, score: i64) -> Result<u64>;
+
+    fn add(&mut self, members: &[(i64, &[u8])]) -> Result<()>;
+
+    fn remove(&mut self, member: &[u8]) -> Result<()>;
+
+    /// Removes the members from rank `first` to rank `last`, inclusive.
+    fn remove_ranks(&mut self, first: u64, last: u64) -> Result<()>;
+
+    fn expire(&mut self, at: Instant) -> Result<()>;
+
+    fn delete(&mut self) -> Result<()>;
+}

@@ -1,0 +1,139 @@
+//! Plans every limit of a call, and only then commits.
+
+use arrayvec::ArrayVec;
+
+use super::ban;
+use super::keyspace::{Access, Key, Keyspace};
+use super::outcome::{Fate, Outcome};
+use crate::algorithm::throttle::Throttle;
+use crate::algorithm::{Algorithm, Ask, Change, Verdict};
+use crate::error::Result;
+use crate::units::{Instant, Span};
+
+/// Everything about a limit but its key and its cost. A policy is one of these with a name.
+#[derive(Clone, Debug)]
+pub struct Rule {
+    pub algorithm: Algorithm,
+    pub ban: Option<Span>,
+    pub shadow: bool,
+}
+
+impl Rule {
+    pub fn is_closed(&self) -> bool {
+        self.algorithm.limit() == 0
+    }
+}
+
+pub struct Limit<'a, W> {
+    pub key: &'a W,
+    pub rule: &'a Rule,
+    pub cost: u64,
+}
+
+struct Plan {
+    outcome: Outcome,
+    change: Option<Change>,
+}
+
+/// Decides up to `N` limits on distinct keys, and with [`Access::Write`] commits the result.
+#[inline]
+pub fn run<K: Keyspace, const N: usize>(
+    keyspace: &K,
+    limits: &[Limit<K::Word>],
+    ask: Ask,
+    access: Access,
+    now: Instant,
+) -> Result<ArrayVec<Outcome, N>> {
+    let mut plans = ArrayVec::<_, N>::new();
+    for limit in limits {
+        // A closed gate answers whatever the key holds, so it is never opened.
+        let key = match limit.rule.is_closed() {
+            true => None,
+            false => Some(keyspace.string(limit.key, access)?),
+        };
+        let plan = plan(key.as_ref(), limit.rule, ask, limit.cost, now)?;
+        plans.push((key, plan));
+    }
+
+    let settling = matches!(ask, Ask::Force | Ask::Refund(_));
+    let refused = !settling && plans.iter().any(|(_, plan)| !plan.outcome.verdict.is_allowed());
+    for ((key, planned), limit) in plans.iter_mut().zip(limits) {
+        if refused && planned.outcome.fate == Fate::Allowed {
+            // It would have passed, so it shows its balance and is not charged.
+            *planned = plan(key.as_ref(), limit.rule, ask, 0, now)?;
+        }
+        if let (Access::Write, Some(key), Some(change)) = (access, key, &planned.change) {
+            key.check(change)?;
+        }
+    }
+
+    let mut outcomes = ArrayVec::new();
+    for (key, plan) in &mut plans {
+        if let (Access::Write, Some(key), Some(change)) = (access, key, &plan.change) {
+            key.commit(change, plan.outcome.full_at);
+        }
+        outcomes.push(plan.outcome);
+    }
+    Ok(outcomes)
+}
+
+#[inline]
+fn plan(key: Option<&impl Key>, rule: &Rule, ask: Ask, cost: u64, now: Instant) -> Result<Plan> {
+    let mut plan = match key {
+        Some(key) => judge(key, rule, ask, cost, now)?,
+        None => Plan { outcome: Outcome::CLOSED, change: None },
+    };
+    if rule.shadow {
+        plan.outcome.shadow();
+    }
+    Ok(plan)
+}
+
+#[inline]
+fn judge(key: &impl Key, rule: &Rule, ask: Ask, cost: u64, now: Instant) -> Result<Plan> {
+    let limit = rule.algorithm.limit();
+    let stored = match key.value().map_or(Ok(None), ban::read)? {
+        Some(until) if until > now => {
+            return Ok(Plan { outcome: Outcome::banned(limit, until), change: None });
+        }
+        Some(_) => None,
+        None => key.value(),
+    };
+
+    let decision = rule.algorithm.decide(stored, ask, cost, now)?;
+    let mut outcome = Outcome::of(&decision, limit);
+    // Without a write the old expiry stands, and under a new rule it may come first.
+    if decision.change.is_none()
+        && let Some(expiry) = key.expiry()
+    {
+        // On Redis 7.0 our clock can be just ahead of the one that found the key alive.
+        let gone = Instant::from_micros(expiry.saturating_add(1).saturating_mul(1_000));
+        outcome.end_by(gone.max(now + Span::from_micros(1)));
+    }
+
+    match (rule.ban, outcome.verdict) {
+        (Some(length), Verdict::Later(_)) if cost > 0 && !rule.shadow => {
+            let until = outcome.full_at.max(now + length);
+            let outcome = Outcome { fate: Fate::Banned, ..Outcome::banned(limit, until) };
+            Ok(Plan { outcome, change: Some(ban::store(until)) })
+        }
+        _ => Ok(Plan { outcome, change: decision.change }),
+    }
+}
+
+/// Decides and commits a `CL.THROTTLE` call, whose keys know nothing of bans or other rules.
+pub fn throttle<K: Keyspace>(
+    keyspace: &K,
+    name: &K::Word,
+    rule: &Throttle,
+    quantity: i64,
+    now: Instant,
+) -> Result<Outcome> {
+    let mut key = keyspace.string(name, Access::Write)?;
+    let decision = rule.decide(key.value(), quantity, now)?;
+    if let Some(change) = &decision.change {
+        key.check(change)?;
+        key.commit(change, decision.full_at);
+    }
+    Ok(Outcome::of(&decision, rule.limit()))
+}

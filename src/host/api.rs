@@ -1,0 +1,135 @@
+//! The server's C API at its lowest level: calling it, its strings, its log and its clock.
+//!
+//! We use `redis_module`'s raw bindings and none of its wrappers, which allocate on every call
+//! and abort the server on input that they do not expect.
+
+use std::ffi::{CStr, CString, c_int};
+use std::fmt::Display;
+use std::ptr::{self, NonNull};
+
+pub use redis_module::raw::{self, RedisModuleCtx as Context, RedisModuleString};
+
+use crate::units::Instant;
+
+pub const OK: c_int = raw::REDISMODULE_OK as c_int;
+pub const ERR: c_int = raw::REDISMODULE_ERR as c_int;
+
+/// Calls a function of the API that Redis 7.0 has. The module does not load on anything older.
+macro_rules! api {
+    ($function:ident($($argument:expr),* $(,)?)) => {
+        match redis_module::raw::$function {
+            Some(function) => function($($argument),*),
+            None => $crate::host::api::missing(stringify!($function)),
+        }
+    };
+}
+pub(crate) use api;
+
+#[cold]
+pub fn missing(function: &str) -> ! {
+    panic!("the server lacks {function}")
+}
+
+/// A live string of the server's. It is only ever lent out, so it cannot outlive the string.
+#[repr(transparent)]
+pub struct Word(NonNull<RedisModuleString>);
+
+impl Word {
+    /// # Safety
+    /// `strings` must point to `len` strings that live, unchanged, for `'a`.
+    pub unsafe fn slice<'a>(strings: *const *mut RedisModuleString, len: usize) -> &'a [Self] {
+        // SAFETY: `Word` has the layout of a pointer that is not null; the rest is the caller's.
+        unsafe { std::slice::from_raw_parts(strings.cast(), len) }
+    }
+
+    pub fn as_ptr(&self) -> *mut RedisModuleString {
+        self.0.as_ptr()
+    }
+}
+
+impl AsRef<[u8]> for Word {
+    #[inline]
+    fn as_ref(&self) -> &[u8] {
+        let mut len = 0;
+        // SAFETY: the string is live, and the server gives its own buffer and length.
+        unsafe {
+            let start = api!(RedisModule_StringPtrLen(self.as_ptr(), &mut len));
+            std::slice::from_raw_parts(start.cast(), len)
+        }
+    }
+}
+
+/// One reference to a string of the server's.
+#[repr(transparent)]
+pub struct OwnedWord(Word);
+
+impl OwnedWord {
+    pub fn new(bytes: &[u8]) -> Self {
+        // SAFETY: the server copies the bytes, needs no context, and aborts rather than return null.
+        unsafe {
+            let string =
+                api!(RedisModule_CreateString(ptr::null_mut(), bytes.as_ptr().cast(), bytes.len()));
+            Self(Word(NonNull::new_unchecked(string)))
+        }
+    }
+
+    pub fn as_ptr(&self) -> *mut RedisModuleString {
+        self.0.as_ptr()
+    }
+
+    /// Hands the reference over to the server.
+    pub fn into_raw(self) -> *mut RedisModuleString {
+        std::mem::ManuallyDrop::new(self).as_ptr()
+    }
+}
+
+impl Drop for OwnedWord {
+    fn drop(&mut self) {
+        // SAFETY: we own this reference, and made it without a context.
+        unsafe { api!(RedisModule_FreeString(ptr::null_mut(), self.as_ptr())) }
+    }
+}
+
+/// Our own text for the server. It has no NUL, because a client's bytes are always escaped.
+pub fn c_string(text: impl Display) -> CString {
+    CString::new(text.to_string()).unwrap_or_default()
+}
+
+/// Writes to the server's log.
+///
+/// # Safety
+/// `context` must be live or null.
+pub unsafe fn log(context: *mut Context, level: &CStr, text: impl Display) {
+    let text = c_string(text);
+    // SAFETY: the text goes through `%s`, so the server does not read it as a format.
+    unsafe { api!(RedisModule_Log(context, level.as_ptr(), c"%s".as_ptr(), text.as_ptr())) }
+}
+
+/// The time that `TIME` would give: from Redis 7.2 it stands still in `MULTI` and in scripts.
+#[inline]
+pub fn now() -> Instant {
+    // SAFETY: the pointer is set once, at load.
+    read_clock(unsafe { raw::RedisModule_CachedMicroseconds })
+}
+
+/// The clock itself, for callbacks that run between commands.
+pub fn live_now() -> Instant {
+    // SAFETY: the pointer is set once, at load.
+    read_clock(unsafe { raw::RedisModule_Microseconds })
+}
+
+/// Redis 7.0 offers no clock in microseconds, and itself reads the system's.
+#[inline]
+fn read_clock(server_clock: Option<unsafe extern "C" fn() -> i64>) -> Instant {
+    let micros = match server_clock {
+        // SAFETY: it takes no arguments.
+        Some(clock) => unsafe { clock() }.max(0) as u64,
+        None => {
+            let mut time = libc::timeval { tv_sec: 0, tv_usec: 0 };
+            // SAFETY: `time` is ours to write, and the zone may be null.
+            unsafe { libc::gettimeofday(&mut time, ptr::null_mut()) };
+            time.tv_sec.max(0) as u64 * 1_000_000 + time.tv_usec as u64
+        }
+    };
+    Instant::from_micros(micros).min(Instant::LAST)
+}

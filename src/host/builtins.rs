@@ -1,0 +1,72 @@
+//! The server's own commands that we run or replicate, and which of them `rename-command` took.
+//!
+//! A write that cannot be replicated must fail before it changes anything. Names are fixed before
+//! any module loads, so we look once.
+
+use std::ffi::CStr;
+use std::io;
+
+use super::api::{self, Context, OwnedWord, api};
+use crate::error::{Error, Result};
+
+pub const SET: &CStr = c"SET";
+pub const SETRANGE: &CStr = c"SETRANGE";
+pub const PEXPIREAT: &CStr = c"PEXPIREAT";
+pub const UNLINK: &CStr = c"UNLINK";
+pub const ZADD: &CStr = c"ZADD";
+pub const ZCOUNT: &CStr = c"ZCOUNT";
+pub const ZRANGE: &CStr = c"ZRANGE";
+pub const ZREM: &CStr = c"ZREM";
+pub const ZREMRANGEBYRANK: &CStr = c"ZREMRANGEBYRANK";
+pub const ZSCORE: &CStr = c"ZSCORE";
+
+pub const FOR_SORTED_SETS: [&CStr; 8] =
+    [ZADD, ZCOUNT, ZRANGE, ZREM, ZREMRANGEBYRANK, ZSCORE, PEXPIREAT, UNLINK];
+
+pub struct Builtins {
+    missing: Vec<&'static CStr>,
+    /// The option of `SET`, made once because every write passes it.
+    pub pxat: OwnedWord,
+}
+
+impl Builtins {
+    /// # Safety
+    /// `context` must be live.
+    pub unsafe fn find(context: *mut Context) -> Self {
+        let mut missing = [&[SET, SETRANGE][..], &FOR_SORTED_SETS].concat();
+        // SAFETY: the caller's.
+        missing.retain(|name| !unsafe { exists(context, name) });
+        for name in &missing {
+            // SAFETY: the caller's.
+            unsafe { api::log(context, c"warning", renamed(name).text()) };
+        }
+        Self { missing, pxat: OwnedWord::new(b"PXAT") }
+    }
+
+    #[inline]
+    pub fn require(&self, names: &[&CStr]) -> Result<()> {
+        match self.missing.iter().find(|name| names.contains(name)) {
+            Some(name) => Err(renamed(name)),
+            None => Ok(()),
+        }
+    }
+}
+
+#[cold]
+fn renamed(name: &CStr) -> Error {
+    Error::new(format_args!(
+        "rename-command has removed {}, so calls that need it to store or replicate their state fail",
+        name.to_string_lossy()
+    ))
+}
+
+/// # Safety
+/// `context` must be live.
+unsafe fn exists(context: *mut Context, name: &CStr) -> bool {
+    let name = OwnedWord::new(name.to_bytes());
+    // A bare name is too few arguments for any of these, so the call fails and allocates nothing.
+    // Its reason tells whether the command is known.
+    // SAFETY: the arguments are one live string, and a place for the count.
+    unsafe { api!(RedisModule_GetCommandKeys(context, &mut name.as_ptr(), 1, &mut 0)) };
+    io::Error::last_os_error().raw_os_error() != Some(libc::ENOENT)
+}

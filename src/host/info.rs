@@ -1,0 +1,42 @@
+//! The `ratelimit` section of `INFO`. The server puts `ratelimit_` before each field's name.
+
+use std::ffi::c_int;
+
+use super::api::{Context, OK, api, c_string, raw};
+use super::enter;
+
+/// # Safety
+/// `context` must be that of a module that is loading.
+pub unsafe fn register(context: *mut Context) {
+    // SAFETY: the caller's.
+    unsafe { api!(RedisModule_RegisterInfoFunc(context, Some(write_section))) };
+}
+
+unsafe extern "C" fn write_section(info: *mut raw::RedisModuleInfoCtx, _for_crash_report: c_int) {
+    // SAFETY: the server keeps `info` until we return, and copies each name and value.
+    enter(|host| unsafe {
+        if api!(RedisModule_InfoAddSection(info, c"".as_ptr())) != OK {
+            return;
+        }
+        let field = |(name, value): (&str, u64)| {
+            api!(RedisModule_InfoAddFieldULongLong(info, c_string(name).as_ptr(), value));
+        };
+        let (watch, version) = (host.module.watch(), c_string(env!("CARGO_PKG_VERSION")));
+        api!(RedisModule_InfoAddFieldCString(info, c"version".as_ptr(), version.as_ptr()));
+        watch.calls().parts().into_iter().for_each(field);
+        field(("banned", watch.calls().banned()));
+        field(("errors", watch.errors()));
+        field(("waiting", host.waiting.borrow().len() as u64));
+
+        let algorithms = watch.by_algorithm().map(|row| ("algorithm", row));
+        for (group, (name, tally)) in algorithms.chain(watch.by_policy().map(|row| ("policy", row)))
+        {
+            api!(RedisModule_InfoBeginDictField(
+                info,
+                c_string(format_args!("{group}_{name}")).as_ptr()
+            ));
+            tally.parts().into_iter().for_each(field);
+            api!(RedisModule_InfoEndDictField(info));
+        }
+    });
+}

@@ -1,0 +1,207 @@
+//! A limit's key: read and changed in place, and replicated as built-in commands.
+//!
+//! A replica or an append-only file gets the bytes and an absolute expiry, never our command,
+//! which would read another clock. So neither needs the module.
+
+use std::ffi::{CStr, c_int};
+use std::slice;
+
+use super::api::{OK, Word, api, raw};
+use super::builtins::{PEXPIREAT, SET, SETRANGE, UNLINK};
+use super::call::Call;
+use super::handle::Handle;
+use crate::algorithm::Change;
+use crate::engine::{Access, Key};
+use crate::error::Result;
+use crate::units::{Instant, Span};
+
+/// Up to this size one `SET` is shorter than a transaction of patches, and cheaper.
+const SENT_WHOLE_BYTES: usize = 192;
+
+pub struct ServerString<'a> {
+    call: &'a Call<'a>,
+    name: &'a Word,
+    handle: Handle<'a>,
+    /// The value's own buffer, which only a write through `self` can move.
+    value: *const [u8],
+}
+
+impl<'a> ServerString<'a> {
+    #[inline]
+    pub fn open(call: &'a Call, name: &'a Word, access: Access) -> Result<Self> {
+        let handle = Handle::open(call, name, access, raw::REDISMODULE_KEYTYPE_STRING)?;
+        let mut string = Self { call, name, handle, value: &[] };
+        if string.handle.exists {
+            // Asked only for reading, the server never copies a large value.
+            string.value = string.buffer(raw::REDISMODULE_READ);
+        }
+        Ok(string)
+    }
+
+    /// The key must hold a string.
+    #[inline]
+    fn buffer(&mut self, mode: u32) -> *mut [u8] {
+        let mut len = 0;
+        // SAFETY: the key is open and holds a string.
+        let start =
+            unsafe { api!(RedisModule_StringDMA(self.handle.as_ptr(), &mut len, mode as c_int)) };
+        std::ptr::slice_from_raw_parts_mut(start.cast(), len)
+    }
+
+    /// The value for writing. The key must be open for writing, and hold a string.
+    #[inline]
+    fn bytes_mut(&mut self) -> &mut [u8] {
+        let buffer = self.buffer(raw::REDISMODULE_WRITE);
+        self.value = buffer;
+        self.handle.exists = true;
+        // SAFETY: the server has made the buffer ours alone, and we borrow `self` with it.
+        unsafe { slice::from_raw_parts_mut(buffer.cast(), buffer.len()) }
+    }
+
+    #[inline]
+    fn replace(&mut self, bytes: &[u8], full_at: Instant) {
+        if bytes.len() != self.value.len() {
+            self.resize(bytes.len());
+        }
+        self.bytes_mut().copy_from_slice(bytes);
+        self.send_whole(full_at);
+    }
+
+    fn resize(&mut self, len: usize) {
+        // SAFETY: the key is open for writing, and the caller takes the buffer anew.
+        let truncate = |len| unsafe { api!(RedisModule_StringTruncate(self.handle.as_ptr(), len)) };
+        // A string that grows is given twice the room, and gives it back when it shrinks to less
+        // than half. Setting a new string would waste none, but would announce a new key.
+        if self.handle.exists && len > self.value.len() {
+            truncate(len + 1);
+        }
+        truncate(len);
+    }
+
+    #[inline]
+    fn send_whole(&mut self, full_at: Instant) {
+        let (expiry, pxat) = (full_at.millis() as i64, self.call.host.builtins.pxat.as_ptr());
+        let (context, name) = (self.call.context(), self.name.as_ptr());
+        // SAFETY: the key is open for writing and has a value, and the arguments fit the format.
+        replicated(unsafe {
+            api!(RedisModule_SetAbsExpire(self.handle.as_ptr(), expiry));
+            let (value, len) = (self.value.cast::<u8>(), self.value.len());
+            api!(RedisModule_Replicate(
+                context,
+                SET.as_ptr(),
+                c"sbsl".as_ptr(),
+                name,
+                value,
+                len,
+                pxat,
+                expiry
+            ))
+        });
+        self.announce(raw::REDISMODULE_NOTIFY_STRING, c"set");
+    }
+
+    fn patch(&mut self, runs: &[(usize, Vec<u8>)], full_at: Instant) {
+        let value = self.bytes_mut();
+        for (offset, bytes) in runs {
+            value[*offset..][..bytes.len()].copy_from_slice(bytes);
+        }
+        if value.len() <= SENT_WHOLE_BYTES {
+            return self.send_whole(full_at);
+        }
+
+        let (context, name) = (self.call.context(), self.name.as_ptr());
+        for (offset, bytes) in runs {
+            let (offset, start, len) = (*offset as i64, bytes.as_ptr(), bytes.len());
+            // SAFETY: the arguments fit the format.
+            replicated(unsafe {
+                api!(RedisModule_Replicate(
+                    context,
+                    SETRANGE.as_ptr(),
+                    c"slb".as_ptr(),
+                    name,
+                    offset,
+                    start,
+                    len
+                ))
+            });
+        }
+        // On a whole second, the expiry of a busy log usually stands and needs no command.
+        let expiry = full_at.ceil(Span::SECOND).millis();
+        if self.handle.expiry() != Some(expiry) {
+            // SAFETY: the key is open for writing and has a value, and the arguments fit the format.
+            replicated(unsafe {
+                api!(RedisModule_SetAbsExpire(self.handle.as_ptr(), expiry as i64));
+                api!(RedisModule_Replicate(
+                    context,
+                    PEXPIREAT.as_ptr(),
+                    c"sl".as_ptr(),
+                    name,
+                    expiry as i64
+                ))
+            });
+        }
+        self.announce(raw::REDISMODULE_NOTIFY_STRING, c"setrange");
+    }
+
+    fn delete(&mut self) {
+        (self.handle.exists, self.value) = (false, &[]);
+        // SAFETY: the key is open for writing, and the argument fits the format.
+        replicated(unsafe {
+            api!(RedisModule_DeleteKey(self.handle.as_ptr()));
+            api!(RedisModule_Replicate(
+                self.call.context(),
+                UNLINK.as_ptr(),
+                c"s".as_ptr(),
+                self.name.as_ptr()
+            ))
+        });
+        self.announce(raw::REDISMODULE_NOTIFY_GENERIC, c"del");
+    }
+
+    /// Trips `WATCH` and client tracking, and sends the event that a replica will send too.
+    #[inline]
+    fn announce(&self, class: c_int, event: &CStr) {
+        let (context, name) = (self.call.context(), self.name.as_ptr());
+        // SAFETY: the context and the name are live.
+        unsafe {
+            api!(RedisModule_SignalModifiedKey(context, name));
+            api!(RedisModule_NotifyKeyspaceEvent(context, class, event.as_ptr(), name));
+        }
+    }
+}
+
+/// `check` has ruled out the one known cause of failure. Any other must not pass in silence.
+fn replicated(status: c_int) {
+    assert!(status == OK, "the server refused to replicate a write");
+}
+
+impl Key for ServerString<'_> {
+    #[inline]
+    fn value(&self) -> Option<&[u8]> {
+        // SAFETY: see the field. A write needs `&mut self`, so none can happen during the borrow.
+        self.handle.exists.then(|| unsafe { &*self.value })
+    }
+
+    fn expiry(&self) -> Option<u64> {
+        self.handle.expiry()
+    }
+
+    #[inline]
+    fn check(&self, change: &Change) -> Result<()> {
+        self.call.host.builtins.require(match change {
+            Change::Store(_) | Change::Rewrite(_) => &[SET],
+            Change::Patch(_) => &[SET, SETRANGE, PEXPIREAT],
+            Change::Delete => &[UNLINK],
+        })
+    }
+
+    #[inline]
+    fn commit(&mut self, change: &Change, full_at: Instant) {
+        match change {
+            Change::Store(record) => self.replace(record.as_bytes(), full_at),
+            Change::Rewrite(bytes) => self.replace(bytes, full_at),
+            Change::Patch(runs) => self.patch(runs, full_at),
+            Change::Delete => self.delete(),
+        }
+    }
+}
