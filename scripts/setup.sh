@@ -1,0 +1,126 @@
+#!/usr/bin/env bash
+# Gets what a make target needs and is missing, and says so.
+#
+#   scripts/setup.sh NEED...     where each NEED is one of the need_* functions below
+#
+# Libraries and command-line tools come from apt. Servers go under $TOOLS, outside the checkout,
+# so that no system service is left behind.
+set -euo pipefail
+
+TOOLS=${TOOLS:?the Makefile sets this}
+mkdir -p "$TOOLS/bin"
+
+say() { printf 'setup: %s\n' "$*" >&2; }
+have() { command -v "$1" >/dev/null; }
+give_up() {
+  say "cannot install it here. Please install $*, then try again."
+  exit 1
+}
+
+apt_get() {
+  have apt-get || return 1
+  local as_root=()
+  if [ "$(id -u)" != 0 ]; then
+    have sudo || return 1
+    as_root=(sudo)
+  fi
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq "$@" >/dev/null
+}
+
+apt_install() {
+  say "installing $* with apt"
+  apt_get update && apt_get install -y --no-install-recommends "$@"
+}
+
+# Unpacks Debian packages, and those of their dependencies that are not installed, into $TOOLS/$1.
+apt_unpack() {
+  local root=$TOOLS/$1 downloads dependencies package
+  shift
+  say "unpacking $* into $root"
+  apt_get update || return 1
+  mapfile -t dependencies < <(apt-get -s install --no-install-recommends "$@" | awk '$1 == "Inst" { print $2 }')
+  downloads=$(mktemp -d)
+  (cd "$downloads" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$@" "${dependencies[@]}") || return 1
+  for package in "$downloads"/*.deb; do dpkg -x "$package" "$root"; done
+  rm -r "$downloads"
+}
+
+# Installs one conda-forge package into $TOOLS/$1.
+conda_install() {
+  local tool
+  [ -d "$TOOLS/$1/bin" ] && return
+  for tool in micromamba mamba conda; do
+    have $tool || continue
+    say "installing $2 from conda-forge into $TOOLS/$1"
+    $tool create -q -y -p "$TOOLS/$1" --override-channels -c conda-forge "$2" >/dev/null
+    return
+  done
+  return 1
+}
+
+# Prints a server's version, such as 7.0.15, or nothing.
+version_of() { { "$1" --version 2>/dev/null || true; } | sed -n 's/.* v=\([0-9.]*\).*/\1/p'; }
+
+has_libclang() {
+  [ -n "${LIBCLANG_PATH:-}" ] || [ "$(uname)" = Darwin ] ||
+    compgen -G '/usr/lib/llvm-*/lib/libclang[.-]*so*' | grep -qv -- -cpp ||
+    compgen -G '/usr/lib*/libclang.so*' >/dev/null
+}
+
+has_redis() {
+  local version
+  version=$(version_of redis-server)
+  [ -n "$version" ] && [ "${version%%.*}" -ge 7 ] && have redis-cli
+}
+
+need_build() {
+  have cc || apt_install gcc libc6-dev || give_up "a C compiler"
+  has_libclang || apt_install libclang-dev || give_up "libclang (libclang-dev, clang-devel or clang), or set LIBCLANG_PATH"
+}
+
+need_zones() {
+  [ -d "${TZDIR:-/usr/share/zoneinfo}/Europe" ] || apt_install tzdata || give_up "the time zone database (tzdata)"
+}
+
+need_redis() {
+  has_redis && return
+  say "found no Redis of 7.0 or later"
+  # Debian's redis-server package is a service and a link to this program of redis-tools.
+  if have redis-check-rdb || apt_install redis-tools; then
+    ln -sf "$(command -v redis-check-rdb)" "$TOOLS/bin/redis-server"
+    hash -r
+    has_redis && return
+  fi
+  conda_install redis-8.8 redis-server=8.8 || give_up "Redis 7.0 or later, with redis-cli"
+  ln -sf "$TOOLS"/redis-8.8/bin/redis-{server,cli,benchmark} "$TOOLS/bin/"
+}
+
+need_servers() {
+  local conda="micromamba, mamba or conda"
+  need_redis
+  if [[ $(version_of redis-server) == 7.0.* ]]; then
+    mkdir -p "$TOOLS/redis-7.0/bin"
+    [ -e "$TOOLS/redis-7.0/bin/redis-server" ] || ln -sf "$(command -v redis-server)" "$TOOLS/redis-7.0/bin/"
+  fi
+  conda_install redis-6.2 redis-server=6.2 || give_up "$conda"
+  conda_install redis-7.0 redis-server=7.0 || give_up "$conda"
+  conda_install redis-8.8 redis-server=8.8 || give_up "$conda"
+  conda_install valkey-9.1 valkey-server=9.1 || give_up "$conda"
+}
+
+need_lint() {
+  { cargo fmt --version && cargo clippy --version; } >/dev/null 2>&1 ||
+    rustup component add rustfmt clippy || give_up "rustfmt and clippy"
+  have shellcheck || apt_install shellcheck || give_up shellcheck
+}
+
+need_valgrind() {
+  have valgrind || apt_install valgrind || give_up valgrind
+}
+
+need_fuzz() {
+  have c++ || apt_install g++ || give_up "a C++ compiler"
+  have cargo-fuzz || { say "installing cargo-fuzz" && cargo install --locked --root "$TOOLS" cargo-fuzz; }
+}
+
+for need in "$@"; do "need_$need"; done

@@ -1,0 +1,31 @@
+//! Replays `cases.txt`, which describes its own format.
+
+use crate::support::{Reply, Server, Session};
+
+#[test]
+fn every_case_gets_its_right_answer() {
+    let (server, mut client) = Server::start();
+    let mut checked = 0;
+    for block in include_str!("cases.txt").split("\n\n") {
+        client.check("FLUSHALL", "OK");
+        for line in block.lines().filter(|line| !line.starts_with('#')) {
+            let (call, expected) =
+                line.split_once(" => ").map_or((line, None), |(a, b)| (a, Some(b)));
+            let [seconds, times, command] = call.splitn(3, ' ').collect::<Vec<_>>()[..] else {
+                panic!("bad line: {line}");
+            };
+            server.at(seconds.parse().unwrap());
+            let answer = match client.repeat(times[1..].parse().unwrap(), command) {
+                Reply::Error(text) => text.split(' ').next().unwrap().to_owned(),
+                Reply::Array(items) => Reply::Array(items[..5].into()).to_string(),
+                other => other.to_string(),
+            };
+            match expected {
+                Some(expected) => assert_eq!(answer, expected, "{line}\nin\n{block}"),
+                None => assert!(answer == "OK" || answer.starts_with("0 "), "{line} gave {answer}"),
+            }
+            checked += usize::from(expected.is_some());
+        }
+    }
+    assert_eq!(checked, include_str!("cases.txt").matches(" => ").count());
+}

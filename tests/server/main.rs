@@ -1,0 +1,6 @@
+//! The built library in real servers. `make test-servers` runs these on every supported one.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod cases;

@@ -1,0 +1,15 @@
+//! What the tests and benchmarks share: real servers, a keyspace in memory, and one way to call both.
+
+#![allow(dead_code, unused_imports, reason = "each test binary uses a different part")]
+
+mod connection;
+mod memory;
+mod random;
+mod reply;
+mod server;
+
+pub use connection::{Connection, protocol};
+pub use memory::{Keys, Memory, Stored, Value};
+pub use random::Random;
+pub use reply::{Reply, SECOND, START, Session, split};
+pub use server::{Builder, Server, compile, module_path, server_program, wait_until};
