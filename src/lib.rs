@@ -19,6 +19,9 @@
 //! | `engine` | all or nothing, bans, shadow rules and leases, over an abstract keyspace |
 //! | `algorithm` | the limiters' arithmetic and stored bytes; no I/O and no clock |
 //! | `words`, `units`, `error` | the argument reader, time and counts, error text |
+//!
+//! `#[inline(always)]` marks the path of an allowed call, which compiles to one function for each
+//! command. `make bench-instructions` shows what a change there costs.
 
 mod algorithm;
 mod command;

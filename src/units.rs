@@ -11,6 +11,24 @@ pub const MAX_COUNT: u64 = 1_000_000_000_000_000;
 /// The most units that a key can have in use, debt included.
 pub const MAX_IN_USE: u64 = 2 * MAX_COUNT;
 
+/// A quotient that is known to fit a `u64`, and the remainder.
+#[inline(always)]
+pub fn divide(dividend: u128, divisor: u64) -> (u64, u64) {
+    // The usual dividend fits a word, which takes one instruction and not a call.
+    let quotient = match u64::try_from(dividend) {
+        Ok(dividend) => dividend / divisor,
+        Err(_) => (dividend / u128::from(divisor)) as u64,
+    };
+    (quotient, (dividend as u64).wrapping_sub(quotient.wrapping_mul(divisor)))
+}
+
+/// A quotient that is known to fit a `u64`, rounded up.
+#[inline(always)]
+pub fn divide_up(dividend: u128, divisor: u64) -> u64 {
+    let (quotient, remainder) = divide(dividend, divisor);
+    quotient + u64::from(remainder > 0)
+}
+
 /// A length of time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Span(u64);

@@ -29,10 +29,12 @@ impl<'a, W: AsRef<[u8]>> Words<'a, W> {
         self.next().ok_or_else(|| missing(name))
     }
 
+    #[inline(always)]
     pub fn count(&mut self, name: &str, range: RangeInclusive<u64>) -> Result<u64> {
         count(name, self.expect(name)?, range)
     }
 
+    #[inline(always)]
     pub fn duration(&mut self, name: &str) -> Result<Span> {
         duration(name, self.expect(name)?)
     }
@@ -59,17 +61,35 @@ pub fn once<T>(slot: &mut Option<T>, value: T, word: &[u8]) -> Result<()> {
     }
 }
 
-/// Decimal digits and nothing else, if they fit a `u64`.
+/// Decimal digits and nothing else, for a number below 10^19.
+#[inline(always)]
 pub fn digits(word: &[u8]) -> Option<u64> {
-    if !(1..=MAX_NUMBER_BYTES).contains(&word.len()) {
-        return None;
+    match leading_digits(word) {
+        (value, []) => value,
+        _ => None,
     }
-    word.iter().try_fold(0_u64, |value, byte| {
-        let digit = byte.checked_sub(b'0').filter(|digit| *digit <= 9)?;
-        value.checked_mul(10)?.checked_add(digit.into())
-    })
 }
 
+/// The digits at the start of `word`, if there are any and they are below 10^19, and the rest.
+#[inline(always)]
+fn leading_digits(word: &[u8]) -> (Option<u64>, &[u8]) {
+    const FULL: u64 = 10_u64.pow(18);
+    if word.len() > MAX_NUMBER_BYTES {
+        return (None, word);
+    }
+    let (mut value, mut read) = (0, 0);
+    for byte in word {
+        let digit = u64::from(*byte).wrapping_sub(b'0'.into());
+        if digit > 9 || value >= FULL {
+            break;
+        }
+        value = value * 10 + digit;
+        read += 1;
+    }
+    ((read > 0).then_some(value), &word[read..])
+}
+
+#[inline(always)]
 pub fn count(name: &str, word: &[u8], range: RangeInclusive<u64>) -> Result<u64> {
     match digits(word) {
         Some(count) if range.contains(&count) => Ok(count),
@@ -84,6 +104,7 @@ fn invalid_count(name: &str, word: &[u8], range: RangeInclusive<u64>) -> Error {
 }
 
 /// A period, ban or time to live. A bare number is seconds.
+#[inline(always)]
 pub fn duration(name: &str, word: &[u8]) -> Result<Span> {
     const ACCEPTED: &str =
         "seconds, or a number with ms, s, m, h, d or w, from 1ms to 3650d (such as 60, 0.5 or 15m)";
@@ -116,7 +137,9 @@ fn is_month_unit(unit: &[u8]) -> bool {
 
 #[cold]
 fn invalid_duration(name: &str, word: &[u8], accepted: &str) -> Error {
-    let (_, unit) = split_number(&word[..word.len().min(MAX_NUMBER_BYTES)]);
+    let number =
+        word.iter().take(MAX_NUMBER_BYTES).take_while(|byte| matches!(byte, b'0'..=b'9' | b'.'));
+    let unit = &word[number.count()..];
     if unit == b"M" {
         Error::invalid(name, word, "m for minutes or mo for a month, as in 1m or 1mo")
     } else if is_month_unit(unit) {
@@ -128,49 +151,31 @@ fn invalid_duration(name: &str, word: &[u8], accepted: &str) -> Error {
 }
 
 /// Reads a duration of up to [`Span::LONGEST`], to the nearest microsecond.
+#[inline(always)]
 fn span(word: &[u8], default_unit: Option<Span>) -> Option<Span> {
-    if word.is_empty() || word.len() > MAX_NUMBER_BYTES {
-        return None;
-    }
-    let (number, suffix) = split_number(word);
-    let unit = if suffix.is_empty() { default_unit } else { unit(suffix) }?.micros();
-    let micros = match digits(number) {
-        Some(whole) => whole.checked_mul(unit)?,
-        None if number.is_empty() => unit,
-        None => decimal_times(number, unit)?,
+    let micros = match leading_digits(word) {
+        _ if word.len() > MAX_NUMBER_BYTES => None,
+        (whole, [b'.', rest @ ..]) => with_fraction(whole, rest, default_unit),
+        (whole, []) => whole?.checked_mul(default_unit?.micros()),
+        (whole, suffix) => whole.unwrap_or(1).checked_mul(unit(suffix)?.micros()),
     };
-    Some(Span::from_micros(micros)).filter(|span| *span <= Span::LONGEST)
+    micros.map(Span::from_micros).filter(|span| *span <= Span::LONGEST)
 }
 
-fn split_number(word: &[u8]) -> (&[u8], &[u8]) {
-    let in_number = |byte: &&u8| byte.is_ascii_digit() || **byte == b'.';
-    word.split_at(word.iter().take_while(in_number).count())
-}
-
-/// `number x unit`, rounded half up, where `number` has a decimal point.
-fn decimal_times(number: &[u8], unit: u64) -> Option<u64> {
-    let point = number.iter().position(|byte| *byte == b'.')?;
-    let (whole, fraction) = (&number[..point], &number[point + 1..]);
-    let whole = if whole.is_empty() && !fraction.is_empty() { 0 } else { digits(whole)? };
+/// The microseconds in a duration with a decimal point, given what follows the point.
+fn with_fraction(whole: Option<u64>, rest: &[u8], default_unit: Option<Span>) -> Option<u64> {
+    let (fraction, suffix) =
+        rest.split_at(rest.iter().take_while(|byte| byte.is_ascii_digit()).count());
+    let whole = if fraction.is_empty() { whole? } else { whole.unwrap_or(0) };
+    let unit = if suffix.is_empty() { default_unit } else { unit(suffix) }?.micros();
     // Long multiplication from the last digit is exact for a fraction of any length.
-    let halves = fraction.iter().rev().try_fold(0, |carry, byte| {
-        let digit = char::from(*byte).to_digit(10)?;
-        Some((u64::from(digit) * unit * 2 + carry) / 10)
-    })?;
+    let halves =
+        fraction.iter().rfold(0, |carry, digit| (u64::from(digit - b'0') * unit * 2 + carry) / 10);
     whole.checked_mul(unit)?.checked_add(halves.div_ceil(2))
 }
 
+#[inline(always)]
 fn unit(word: &[u8]) -> Option<Span> {
-    const SPELLED: [(&str, Span); 8] = [
-        ("sec", Span::SECOND),
-        ("second", Span::SECOND),
-        ("min", Span::MINUTE),
-        ("minute", Span::MINUTE),
-        ("hour", Span::HOUR),
-        ("day", Span::DAY),
-        ("week", Span::WEEK),
-        ("millisecond", Span::MILLISECOND),
-    ];
     match word {
         [b'm' | b'M', b's' | b'S'] => Some(Span::MILLISECOND),
         [b's' | b'S'] => Some(Span::SECOND),
@@ -179,9 +184,20 @@ fn unit(word: &[u8]) -> Option<Span> {
         [b'h' | b'H'] => Some(Span::HOUR),
         [b'd' | b'D'] => Some(Span::DAY),
         [b'w' | b'W'] => Some(Span::WEEK),
-        [singular @ .., b's' | b'S'] | singular => {
-            let spelled = SPELLED.iter().find(|(name, _)| is(singular, name));
-            spelled.map(|(_, span)| *span)
-        }
+        [singular @ .., b's' | b'S'] | singular => spelled_unit(singular),
     }
+}
+
+fn spelled_unit(word: &[u8]) -> Option<Span> {
+    const SPELLED: [(&str, Span); 8] = [
+        ("millisecond", Span::MILLISECOND),
+        ("sec", Span::SECOND),
+        ("second", Span::SECOND),
+        ("min", Span::MINUTE),
+        ("minute", Span::MINUTE),
+        ("hour", Span::HOUR),
+        ("day", Span::DAY),
+        ("week", Span::WEEK),
+    ];
+    SPELLED.iter().find(|(name, _)| is(word, name)).map(|(_, span)| *span)
 }

@@ -20,7 +20,7 @@
 use super::meter::{Meter, Prior, add_units};
 use super::record::{Change, Fields, Record, Usage, WIDE, sound};
 use crate::error::Result;
-use crate::units::{Instant, Span};
+use crate::units::{Instant, Span, divide, divide_up};
 
 pub const TAG: u8 = b'C';
 
@@ -89,7 +89,7 @@ impl Counts {
     /// Units in use, rounded up.
     fn estimate(&self) -> u64 {
         let weighed = self.end.since(self.at).scale(self.previous);
-        self.current + weighed.div_ceil(self.period.micros().into()) as u64
+        self.current + divide_up(weighed, self.period.micros())
     }
 
     /// Forgets the oldest units until at most `units` are in use.
@@ -102,7 +102,7 @@ impl Counts {
 
     /// How long before it has faded out a counter of `units` weighs `target`, which is less.
     fn fade(&self, units: u64, target: u64) -> Span {
-        Span::from_micros((self.period.scale(target) / u128::from(units)) as u64)
+        Span::from_micros(divide(self.period.scale(target), units).0)
     }
 }
 

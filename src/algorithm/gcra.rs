@@ -21,7 +21,7 @@
 use super::meter::{Meter, Prior, too_deep, too_slow};
 use super::record::{Change, Fields, Record, Usage, WIDE};
 use crate::error::Result;
-use crate::units::{Instant, MAX_IN_USE, Span};
+use crate::units::{Instant, MAX_IN_USE, Span, divide, divide_up};
 
 pub const TAG: u8 = b'G';
 pub const QUEUE_TAG: u8 = b'Q';
@@ -68,12 +68,6 @@ impl Gcra {
     fn drops(&self, units: u64) -> u128 {
         self.period.scale(units)
     }
-
-    /// Whole units in `drops`, and the drops left over.
-    fn units(&self, drops: u128) -> (u64, u128) {
-        let whole = (drops / u128::from(self.period.micros())) as u64;
-        (whole, drops - self.drops(whole))
-    }
 }
 
 pub fn usage(fields: Fields) -> Result<Usage> {
@@ -99,10 +93,11 @@ pub(super) struct Bucket<'a> {
 
 impl Bucket<'_> {
     /// When the level will be down to `target`.
+    #[inline(always)]
     fn drained_to(&self, target: u128) -> Instant {
         match self.level.saturating_sub(target) {
             0 => Instant::PAST,
-            excess => self.at + Span::from_micros(excess.div_ceil(self.rule.count.into()) as u64),
+            excess => self.at + Span::from_micros(divide_up(excess, self.rule.count)),
         }
     }
 }
@@ -112,23 +107,27 @@ impl Meter for Bucket<'_> {
         self.rule.burst
     }
 
+    #[inline(always)]
     fn remaining(&self) -> u64 {
-        let (whole, drops) = self.rule.units(self.level);
-        self.rule.burst.saturating_sub(whole + u64::from(drops > 0))
+        self.rule.burst.saturating_sub(divide_up(self.level, self.rule.period.micros()))
     }
 
+    #[inline(always)]
     fn full_at(&self) -> Instant {
         self.drained_to(0)
     }
 
+    #[inline(always)]
     fn room_at(&self, cost: u64) -> Instant {
         self.drained_to(self.rule.drops(self.rule.burst - cost))
     }
 
+    #[inline(always)]
     fn queue_clears_at(&self) -> Option<Instant> {
-        (self.tag == QUEUE_TAG).then(|| self.full_at())
+        if self.tag == QUEUE_TAG { Some(self.full_at()) } else { None }
     }
 
+    #[inline(always)]
     fn take(&mut self, cost: u64) -> Result<()> {
         self.level += self.rule.drops(cost);
         let deepest = self.rule.drops(MAX_IN_USE).min(Span::HORIZON.scale(self.rule.count));
@@ -141,9 +140,11 @@ impl Meter for Bucket<'_> {
         given > 0
     }
 
+    #[inline(always)]
     fn store(&self) -> Change {
-        let (whole, drops) = self.rule.units(self.level);
-        let (fraction, _) = self.rule.units(drops * ONE);
+        let drops_per_unit = self.rule.period.micros();
+        let (whole, drops) = divide(self.level, drops_per_unit);
+        let (fraction, _) = divide(u128::from(drops) * ONE, drops_per_unit);
         let exact = u128::from(whole) * ONE + u128::from(fraction);
         let mut record = Record::tagged(self.tag);
         record.put(self.at.micros(), WIDE).put(exact as u64, 8).put((exact >> 64) as u64, 5);

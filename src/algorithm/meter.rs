@@ -87,7 +87,7 @@ pub trait Meter {
     fn store(&self) -> Change;
 }
 
-#[inline]
+#[inline(always)]
 pub fn decide(mut meter: impl Meter, ask: Ask, cost: u64, now: Instant) -> Result<Decision> {
     let verdict = match ask {
         Ask::Take => admit(&meter, cost, None, now),
@@ -115,7 +115,7 @@ pub fn decide(mut meter: impl Meter, ask: Ask, cost: u64, now: Instant) -> Resul
     Ok(Decision { verdict, remaining: meter.remaining(), full_at, change })
 }
 
-#[inline]
+#[inline(always)]
 fn admit(meter: &impl Meter, cost: u64, patience: Option<Span>, now: Instant) -> Verdict {
     if cost > meter.limit() {
         return Verdict::Never;

@@ -103,7 +103,7 @@ impl Algorithm {
     }
 
     /// Answers `ask` for a key that holds `stored`. The limit must not be zero.
-    #[inline]
+    #[inline(always)]
     pub fn decide(
         &self,
         stored: Option<&[u8]>,
@@ -128,7 +128,7 @@ impl Algorithm {
 }
 
 /// Sorts a key's bytes for the algorithm that writes `own_tag`.
-#[inline]
+#[inline(always)]
 fn prior(stored: Option<&[u8]>, own_tag: u8, limit: u64) -> Result<Prior<'_>> {
     let Some(stored) = stored else {
         return Ok(Prior::Inherited(Usage::NONE));

@@ -22,8 +22,11 @@ pub enum Change {
     Store(Record),
     /// Replaces the value with one of any size.
     Rewrite(Vec<u8>),
-    /// Overwrites bytes inside the value, each run at its offset.
-    Patch(Vec<(usize, Vec<u8>)>),
+    /// Overwrites the start of the value, and any further runs of bytes, each at its offset.
+    Patch {
+        start: Vec<u8>,
+        runs: Vec<(usize, Vec<u8>)>,
+    },
     Delete,
 }
 
@@ -49,7 +52,7 @@ impl Record {
     }
 
     /// Appends the low `width` bytes of `value`.
-    #[inline]
+    #[inline(always)]
     pub fn put(&mut self, value: u64, width: usize) -> &mut Self {
         self.bytes[self.len..self.len + 8].copy_from_slice(&value.to_le_bytes());
         self.len += width;
@@ -82,7 +85,7 @@ impl<'a> Fields<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get<const WIDTH: usize>(&mut self) -> Result<u64> {
         let (field, rest) = self.0.split_first_chunk::<WIDTH>().ok_or_else(Error::damaged)?;
         self.0 = rest;

@@ -81,11 +81,9 @@ pub fn arrival(stored: &[u8]) -> Result<u64> {
     digits(stored).filter(|_| stored.len() == DIGITS).ok_or_else(Error::foreign)
 }
 
-fn record(mut arrival: u64) -> Record {
-    let mut text = [0; DIGITS];
-    for digit in text.iter_mut().rev() {
-        *digit = b'0' + (arrival % 10) as u8;
-        arrival /= 10;
-    }
+fn record(arrival: u64) -> Record {
+    let (mut text, mut buffer) = ([b'0'; DIGITS], itoa::Buffer::new());
+    let digits = buffer.format(arrival).as_bytes();
+    text[DIGITS - digits.len()..].copy_from_slice(digits);
     Record::untagged(&text)
 }

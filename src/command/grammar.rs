@@ -106,7 +106,7 @@ pub fn rule_from_text(text: &[u8], zones: &Zones) -> Result<Rule> {
 
 /// Reads all of `words`: a rule's numbers, then options in any order. `COST` and a mode are
 /// accepted only if there is a `call` to put them in.
-#[inline(always)] // A command's entry point then keeps only its own family.
+#[inline(always)]
 pub fn rule<W: AsRef<[u8]>>(
     family: Family,
     words: Words<W>,
@@ -139,7 +139,7 @@ enum Placement {
 }
 
 impl<W: AsRef<[u8]>> Reader<'_, '_, W> {
-    #[inline]
+    #[inline(always)]
     fn gcra(&mut self) -> Result<Algorithm> {
         let limit = self.words.count("limit", 0..=MAX_COUNT)?;
         let period = self.words.duration("period")?;
@@ -155,7 +155,7 @@ impl<W: AsRef<[u8]>> Reader<'_, '_, W> {
         Gcra::new(burst, limit, period).map(Algorithm::Gcra)
     }
 
-    #[inline]
+    #[inline(always)]
     fn fixed(&mut self, zones: &Zones) -> Result<Algorithm> {
         let limit = self.words.count("limit", 0..=MAX_COUNT)?;
         // `None` is a month.
@@ -200,7 +200,7 @@ impl<W: AsRef<[u8]>> Reader<'_, '_, W> {
         Ok(Algorithm::Fixed(Fixed { limit, window }))
     }
 
-    #[inline]
+    #[inline(always)]
     fn sliding(&mut self) -> Result<Algorithm> {
         let limit = self.words.count("limit", 0..=MAX_COUNT)?;
         let period = self.words.duration("period")?;
@@ -220,20 +220,20 @@ impl<W: AsRef<[u8]>> Reader<'_, '_, W> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn token(&mut self) -> Result<Algorithm> {
         let (capacity, refill, period) = self.bucket("refill")?;
         Token::new(capacity, refill, period).map(Algorithm::Token)
     }
 
-    #[inline]
+    #[inline(always)]
     fn leaky(&mut self) -> Result<Algorithm> {
         let (capacity, count, period) = self.bucket("count")?;
         Gcra::new(capacity, count, period).map(Algorithm::Leaky)
     }
 
     /// Reads `capacity count period [options]`.
-    #[inline]
+    #[inline(always)]
     fn bucket(&mut self, count_name: &str) -> Result<(u64, u64, Span)> {
         let capacity = self.words.count("capacity", 0..=MAX_COUNT)?;
         let count = self.words.count(count_name, 1..=MAX_COUNT)?;

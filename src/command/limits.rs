@@ -16,7 +16,7 @@ use crate::words::{self, Words};
 
 const MAX_LIMITS: usize = 64;
 
-#[inline(always)] // A command's entry point then keeps only its own family.
+#[inline(always)]
 pub fn limit<C: Client>(
     module: &Module,
     client: &C,
@@ -105,6 +105,7 @@ fn resolve<'a>(
 }
 
 /// Decides, commits, counts and replies, for up to `N` limits.
+#[inline(always)]
 fn run<C: Client, const N: usize>(
     module: &Module,
     client: &C,
@@ -144,7 +145,7 @@ fn run<C: Client, const N: usize>(
 }
 
 /// Refuses a call that would promise a turn it cannot keep. A closed gate promises none.
-#[inline]
+#[inline(always)]
 fn check_turns<W>(limits: &[Limit<W>], mode: Mode) -> Result<()> {
     let books = matches!(mode, Mode::Reserve(_) | Mode::Block(_));
     let mut open =

@@ -64,7 +64,7 @@ impl Module {
     }
 
     /// Runs `command` and replies. On an error it has changed nothing and sent nothing.
-    #[inline(always)] // Each command's entry point then keeps only its own arm.
+    #[inline(always)]
     pub(crate) fn execute<C: Client>(
         &self,
         command: &Command,

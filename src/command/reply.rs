@@ -19,8 +19,9 @@ pub trait Output {
 
     fn null(&self);
 
+    /// A count or a time, none of which comes near 2^63.
     fn count(&self, value: u64) {
-        self.integer(value.try_into().unwrap_or(i64::MAX));
+        self.integer(value as i64);
     }
 }
 
@@ -32,6 +33,7 @@ pub enum Shape {
     Listed,
 }
 
+#[inline(always)]
 pub fn plain(out: &impl Output, outcome: &Outcome, now: Instant) {
     out.array(5);
     fields(out, outcome, now);
@@ -61,7 +63,7 @@ pub fn listed(
     outcomes.iter().for_each(|outcome| plain(out, outcome, now));
 }
 
-#[inline]
+#[inline(always)]
 fn fields(out: &impl Output, outcome: &Outcome, now: Instant) {
     out.integer((!outcome.verdict.is_allowed()).into());
     out.count(outcome.limit);

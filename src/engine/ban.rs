@@ -18,8 +18,8 @@ pub fn store(until: Instant) -> Change {
 
 /// The end of the ban, if `stored` is one.
 #[inline]
-pub fn read(stored: &[u8]) -> Result<Option<Instant>> {
-    let (TAG, mut fields) = Fields::of(stored)? else {
+pub fn read(stored: Option<&[u8]>) -> Result<Option<Instant>> {
+    let Some((TAG, mut fields)) = stored.map(Fields::of).transpose()? else {
         return Ok(None);
     };
     let until = fields.instant()?;

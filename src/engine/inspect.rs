@@ -33,7 +33,7 @@ pub fn inspect<K: Keyspace>(
     };
     Ok(Some(if throttle::arrival(stored).is_ok() {
         describe(Some(Kind::Throttle), None, key.expiry())
-    } else if let Some(banned_until) = ban::read(stored)? {
+    } else if let Some(banned_until) = ban::read(Some(stored))? {
         Description { banned_until, ..describe(None, None, key.expiry()) }
     } else {
         let (kind, usage) = algorithm::inspect(stored)?;

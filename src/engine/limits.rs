@@ -36,7 +36,7 @@ struct Plan {
 }
 
 /// Decides up to `N` limits on distinct keys, and with [`Access::Write`] commits the result.
-#[inline]
+#[inline(always)]
 pub fn run<K: Keyspace, const N: usize>(
     keyspace: &K,
     limits: &[Limit<K::Word>],
@@ -59,8 +59,7 @@ pub fn run<K: Keyspace, const N: usize>(
     let refused = !settling && plans.iter().any(|(_, plan)| !plan.outcome.verdict.is_allowed());
     for ((key, planned), limit) in plans.iter_mut().zip(limits) {
         if refused && planned.outcome.fate == Fate::Allowed {
-            // It would have passed, so it shows its balance and is not charged.
-            *planned = plan(key.as_ref(), limit.rule, ask, 0, now)?;
+            *planned = uncharged(key.as_ref(), limit.rule, now)?;
         }
         if let (Access::Write, Some(key), Some(change)) = (access, key, &planned.change) {
             key.check(change)?;
@@ -77,7 +76,13 @@ pub fn run<K: Keyspace, const N: usize>(
     Ok(outcomes)
 }
 
-#[inline]
+/// The plan for a limit that would have passed, in a call that another limit refused.
+#[inline(never)]
+fn uncharged(key: Option<&impl Key>, rule: &Rule, now: Instant) -> Result<Plan> {
+    plan(key, rule, Ask::Take, 0, now)
+}
+
+#[inline(always)]
 fn plan(key: Option<&impl Key>, rule: &Rule, ask: Ask, cost: u64, now: Instant) -> Result<Plan> {
     let mut plan = match key {
         Some(key) => judge(key, rule, ask, cost, now)?,
@@ -89,10 +94,10 @@ fn plan(key: Option<&impl Key>, rule: &Rule, ask: Ask, cost: u64, now: Instant) 
     Ok(plan)
 }
 
-#[inline]
+#[inline(always)]
 fn judge(key: &impl Key, rule: &Rule, ask: Ask, cost: u64, now: Instant) -> Result<Plan> {
     let limit = rule.algorithm.limit();
-    let stored = match key.value().map_or(Ok(None), ban::read)? {
+    let stored = match ban::read(key.value())? {
         Some(until) if until > now => {
             return Ok(Plan { outcome: Outcome::banned(limit, until), change: None });
         }
@@ -101,16 +106,7 @@ fn judge(key: &impl Key, rule: &Rule, ask: Ask, cost: u64, now: Instant) -> Resu
     };
 
     let decision = rule.algorithm.decide(stored, ask, cost, now)?;
-    let mut outcome = Outcome::of(&decision, limit);
-    // Without a write the old expiry stands, and under a new rule it may come first.
-    if decision.change.is_none()
-        && let Some(expiry) = key.expiry()
-    {
-        // On Redis 7.0 our clock can be just ahead of the one that found the key alive.
-        let gone = Instant::from_micros(expiry.saturating_add(1).saturating_mul(1_000));
-        outcome.end_by(gone.max(now + Span::from_micros(1)));
-    }
-
+    let outcome = Outcome::of(&decision, limit);
     match (rule.ban, outcome.verdict) {
         (Some(length), Verdict::Later(_)) if cost > 0 && !rule.shadow => {
             let until = outcome.full_at.max(now + length);

@@ -49,12 +49,4 @@ impl Outcome {
         self.verdict = Verdict::NOW;
         self.fate = self.fate.min(Fate::Shadowed);
     }
-
-    /// Brings forward whatever was promised for after `gone`, when the key will have expired.
-    pub(super) fn end_by(&mut self, gone: Instant) {
-        self.full_at = self.full_at.min(gone);
-        if let Verdict::Allowed(when) | Verdict::Later(when) = &mut self.verdict {
-            *when = gone.min(*when);
-        }
-    }
 }

@@ -73,6 +73,10 @@ impl OwnedWord {
         }
     }
 
+    pub fn number(value: impl itoa::Integer) -> Self {
+        Self::new(itoa::Buffer::new().format(value).as_bytes())
+    }
+
     pub fn as_ptr(&self) -> *mut RedisModuleString {
         self.0.as_ptr()
     }

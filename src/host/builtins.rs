@@ -25,8 +25,9 @@ pub const FOR_SORTED_SETS: [&CStr; 8] =
 
 pub struct Builtins {
     missing: Vec<&'static CStr>,
-    /// The option of `SET`, made once because every write passes it.
+    /// Arguments that nearly every `SET` and `SETRANGE` of ours has, made once.
     pub pxat: OwnedWord,
+    pub zero: OwnedWord,
 }
 
 impl Builtins {
@@ -40,7 +41,7 @@ impl Builtins {
             // SAFETY: the caller's.
             unsafe { api::log(context, c"warning", renamed(name).text()) };
         }
-        Self { missing, pxat: OwnedWord::new(b"PXAT") }
+        Self { missing, pxat: OwnedWord::new(b"PXAT"), zero: OwnedWord::number(0) }
     }
 
     #[inline]

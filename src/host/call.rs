@@ -119,7 +119,7 @@ impl Call<'_> {
 impl Keyspace for Call<'_> {
     type Word = Word;
 
-    #[inline]
+    #[inline(always)]
     fn string<'a>(&'a self, name: &'a Word, access: Access) -> Result<impl Key + 'a> {
         ServerString::open(self, name, access)
     }

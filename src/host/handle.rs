@@ -18,7 +18,7 @@ pub struct Handle<'a> {
 
 impl<'a> Handle<'a> {
     /// Opens a key that must be missing or of the type `expected`.
-    #[inline]
+    #[inline(always)]
     pub fn open(call: &'a Call, name: &'a Word, access: Access, expected: isize) -> Result<Self> {
         let mode = match access {
             Access::Read => raw::REDISMODULE_READ,

@@ -8,6 +8,7 @@ mod api;
 mod builtins;
 mod call;
 mod config;
+mod expiry;
 mod handle;
 mod info;
 mod register;
@@ -29,6 +30,7 @@ use api::{Context, ERR, OK, RedisModuleString, api, raw};
 struct Host {
     module: Module,
     builtins: builtins::Builtins,
+    expiries: RefCell<expiry::Texts>,
     setting: RefCell<config::Setting>,
     waiting: RefCell<waiting::Room>,
 }
@@ -36,7 +38,7 @@ struct Host {
 static HOST: AtomicPtr<Host> = AtomicPtr::new(ptr::null_mut());
 
 /// Runs a callback. It returns `None` if the callback panicked, which is logged.
-#[inline]
+#[inline(always)]
 fn enter<T>(callback: impl FnOnce(&Host) -> T) -> Option<T> {
     // SAFETY: the pointer is null or a live box. Only unloading frees it, which the server never
     // does inside a callback, and its lock keeps other threads away.
@@ -44,7 +46,7 @@ fn enter<T>(callback: impl FnOnce(&Host) -> T) -> Option<T> {
     guard(|| callback(host))
 }
 
-#[inline]
+#[inline(always)]
 fn guard<T>(work: impl FnOnce() -> T) -> Option<T> {
     catch_unwind(AssertUnwindSafe(work)).map_err(|panic| log_panic(&*panic)).ok()
 }
@@ -131,6 +133,7 @@ unsafe fn load(context: *mut Context, arguments: c_int) -> Result<()> {
         let host = Host {
             module: Module::default(),
             builtins: builtins::Builtins::find(context),
+            expiries: RefCell::default(),
             setting: RefCell::default(),
             waiting: RefCell::default(),
         };

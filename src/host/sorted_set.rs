@@ -55,10 +55,6 @@ impl<'a> ServerSortedSet<'a> {
     }
 }
 
-fn word(value: impl ToString) -> OwnedWord {
-    OwnedWord::new(value.to_string().as_bytes())
-}
-
 impl SortedSet for ServerSortedSet<'_> {
     fn size(&self) -> u64 {
         self.size
@@ -73,18 +69,24 @@ impl SortedSet for ServerSortedSet<'_> {
     }
 
     fn score_at(&self, rank: u64) -> Result<Option<f64>> {
-        Ok(self.run(ZRANGE, &[word(rank), word(rank), word("WITHSCORES")])?.score(Some(1)))
+        Ok(self
+            .run(
+                ZRANGE,
+                &[OwnedWord::number(rank), OwnedWord::number(rank), OwnedWord::new(b"WITHSCORES")],
+            )?
+            .score(Some(1)))
     }
 
     fn count_above(&self, score: i64) -> Result<u64> {
-        let reply = self.run(ZCOUNT, &[word(format_args!("({score}")), word("+inf")])?;
+        let reply = self.run(ZCOUNT, &[OwnedWord::number(score + 1), OwnedWord::new(b"+inf")])?;
         // SAFETY: the reply is live.
         Ok(unsafe { api!(RedisModule_CallReplyInteger(reply.0.as_ptr())) } as u64)
     }
 
     fn add(&mut self, members: &[(i64, &[u8])]) -> Result<()> {
-        let pairs =
-            members.iter().flat_map(|(score, member)| [word(score), OwnedWord::new(member)]);
+        let pairs = members
+            .iter()
+            .flat_map(|(score, member)| [OwnedWord::number(*score), OwnedWord::new(member)]);
         self.run(ZADD, &pairs.collect::<Vec<_>>()).map(drop)
     }
 
@@ -93,11 +95,11 @@ impl SortedSet for ServerSortedSet<'_> {
     }
 
     fn remove_ranks(&mut self, first: u64, last: u64) -> Result<()> {
-        self.run(ZREMRANGEBYRANK, &[word(first), word(last)]).map(drop)
+        self.run(ZREMRANGEBYRANK, &[OwnedWord::number(first), OwnedWord::number(last)]).map(drop)
     }
 
     fn expire(&mut self, at: Instant) -> Result<()> {
-        self.run(PEXPIREAT, &[word(at.millis())]).map(drop)
+        self.run(PEXPIREAT, &[OwnedWord::number(at.millis())]).map(drop)
     }
 
     fn delete(&mut self) -> Result<()> {

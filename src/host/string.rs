@@ -6,14 +6,15 @@
 use std::ffi::{CStr, c_int};
 use std::slice;
 
-use super::api::{OK, Word, api, raw};
+use super::api::{OK, OwnedWord, RedisModuleString, Word, api, raw};
 use super::builtins::{PEXPIREAT, SET, SETRANGE, UNLINK};
 use super::call::Call;
+use super::expiry::Expiry;
 use super::handle::Handle;
 use crate::algorithm::Change;
 use crate::engine::{Access, Key};
 use crate::error::Result;
-use crate::units::{Instant, Span};
+use crate::units::Instant;
 
 /// Up to this size one `SET` is shorter than a transaction of patches, and cheaper.
 const SENT_WHOLE_BYTES: usize = 192;
@@ -27,7 +28,7 @@ pub struct ServerString<'a> {
 }
 
 impl<'a> ServerString<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn open(call: &'a Call, name: &'a Word, access: Access) -> Result<Self> {
         let handle = Handle::open(call, name, access, raw::REDISMODULE_KEYTYPE_STRING)?;
         let mut string = Self { call, name, handle, value: &[] };
@@ -39,7 +40,7 @@ impl<'a> ServerString<'a> {
     }
 
     /// The key must hold a string.
-    #[inline]
+    #[inline(always)]
     fn buffer(&mut self, mode: u32) -> *mut [u8] {
         let mut len = 0;
         // SAFETY: the key is open and holds a string.
@@ -49,7 +50,7 @@ impl<'a> ServerString<'a> {
     }
 
     /// The value for writing. The key must be open for writing, and hold a string.
-    #[inline]
+    #[inline(always)]
     fn bytes_mut(&mut self) -> &mut [u8] {
         let buffer = self.buffer(raw::REDISMODULE_WRITE);
         self.value = buffer;
@@ -58,13 +59,13 @@ impl<'a> ServerString<'a> {
         unsafe { slice::from_raw_parts_mut(buffer.cast(), buffer.len()) }
     }
 
-    #[inline]
-    fn replace(&mut self, bytes: &[u8], full_at: Instant) {
+    #[inline(always)]
+    fn replace(&mut self, bytes: &[u8], expiry: Expiry) {
         if bytes.len() != self.value.len() {
             self.resize(bytes.len());
         }
         self.bytes_mut().copy_from_slice(bytes);
-        self.send_whole(full_at);
+        self.send_whole(expiry);
     }
 
     fn resize(&mut self, len: usize) {
@@ -78,69 +79,71 @@ impl<'a> ServerString<'a> {
         truncate(len);
     }
 
-    #[inline]
-    fn send_whole(&mut self, full_at: Instant) {
-        let (expiry, pxat) = (full_at.millis() as i64, self.call.host.builtins.pxat.as_ptr());
+    #[inline(always)]
+    fn send_whole(&mut self, expiry: Expiry) {
         let (context, name) = (self.call.context(), self.name.as_ptr());
-        // SAFETY: the key is open for writing and has a value, and the arguments fit the format.
+        let (value, len) = (self.value.cast::<u8>(), self.value.len());
+        let (pxat, at) = (self.call.host.builtins.pxat.as_ptr(), self.expire(expiry));
+        // SAFETY: the arguments fit the format.
         replicated(unsafe {
-            api!(RedisModule_SetAbsExpire(self.handle.as_ptr(), expiry));
-            let (value, len) = (self.value.cast::<u8>(), self.value.len());
             api!(RedisModule_Replicate(
                 context,
                 SET.as_ptr(),
-                c"sbsl".as_ptr(),
+                c"sbss".as_ptr(),
                 name,
                 value,
                 len,
                 pxat,
-                expiry
+                at
             ))
         });
         self.announce(raw::REDISMODULE_NOTIFY_STRING, c"set");
     }
 
-    fn patch(&mut self, runs: &[(usize, Vec<u8>)], full_at: Instant) {
+    fn patch(&mut self, start: &[u8], runs: &[(usize, Vec<u8>)], expiry: Expiry) {
         let value = self.bytes_mut();
+        value[..start.len()].copy_from_slice(start);
         for (offset, bytes) in runs {
             value[*offset..][..bytes.len()].copy_from_slice(bytes);
         }
         if value.len() <= SENT_WHOLE_BYTES {
-            return self.send_whole(full_at);
+            return self.send_whole(expiry);
         }
 
         let (context, name) = (self.call.context(), self.name.as_ptr());
-        for (offset, bytes) in runs {
-            let (offset, start, len) = (*offset as i64, bytes.as_ptr(), bytes.len());
+        let send = |offset: &OwnedWord, bytes: &[u8]| {
+            let (offset, run, len) = (offset.as_ptr(), bytes.as_ptr(), bytes.len());
             // SAFETY: the arguments fit the format.
             replicated(unsafe {
                 api!(RedisModule_Replicate(
                     context,
                     SETRANGE.as_ptr(),
-                    c"slb".as_ptr(),
+                    c"ssb".as_ptr(),
                     name,
                     offset,
-                    start,
+                    run,
                     len
                 ))
             });
-        }
-        // On a whole second, the expiry of a busy log usually stands and needs no command.
-        let expiry = full_at.ceil(Span::SECOND).millis();
-        if self.handle.expiry() != Some(expiry) {
-            // SAFETY: the key is open for writing and has a value, and the arguments fit the format.
+        };
+        send(&self.call.host.builtins.zero, start);
+        runs.iter().for_each(|(offset, bytes)| send(&OwnedWord::number(*offset), bytes));
+        if self.handle.expiry() != Some(expiry.millis()) {
+            let at = self.expire(expiry);
+            // SAFETY: the arguments fit the format.
             replicated(unsafe {
-                api!(RedisModule_SetAbsExpire(self.handle.as_ptr(), expiry as i64));
-                api!(RedisModule_Replicate(
-                    context,
-                    PEXPIREAT.as_ptr(),
-                    c"sl".as_ptr(),
-                    name,
-                    expiry as i64
-                ))
+                api!(RedisModule_Replicate(context, PEXPIREAT.as_ptr(), c"ss".as_ptr(), name, at))
             });
         }
         self.announce(raw::REDISMODULE_NOTIFY_STRING, c"setrange");
+    }
+
+    /// Sets the expiry, and returns its text to replicate at once.
+    #[inline(always)]
+    fn expire(&mut self, expiry: Expiry) -> *mut RedisModuleString {
+        // SAFETY: the key is open for writing.
+        unsafe { api!(RedisModule_SetAbsExpire(self.handle.as_ptr(), expiry.millis() as i64)) };
+        self.call.host.expiries.borrow_mut().get(expiry)
     }
 
     fn delete(&mut self) {
@@ -159,7 +162,7 @@ impl<'a> ServerString<'a> {
     }
 
     /// Trips `WATCH` and client tracking, and sends the event that a replica will send too.
-    #[inline]
+    #[inline(always)]
     fn announce(&self, class: c_int, event: &CStr) {
         let (context, name) = (self.call.context(), self.name.as_ptr());
         // SAFETY: the context and the name are live.
@@ -176,7 +179,7 @@ fn replicated(status: c_int) {
 }
 
 impl Key for ServerString<'_> {
-    #[inline]
+    #[inline(always)]
     fn value(&self) -> Option<&[u8]> {
         // SAFETY: see the field. A write needs `&mut self`, so none can happen during the borrow.
         self.handle.exists.then(|| unsafe { &*self.value })
@@ -186,21 +189,22 @@ impl Key for ServerString<'_> {
         self.handle.expiry()
     }
 
-    #[inline]
+    #[inline(always)]
     fn check(&self, change: &Change) -> Result<()> {
         self.call.host.builtins.require(match change {
             Change::Store(_) | Change::Rewrite(_) => &[SET],
-            Change::Patch(_) => &[SET, SETRANGE, PEXPIREAT],
+            Change::Patch { .. } => &[SET, SETRANGE, PEXPIREAT],
             Change::Delete => &[UNLINK],
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn commit(&mut self, change: &Change, full_at: Instant) {
+        let expiry = Expiry::after(full_at);
         match change {
-            Change::Store(record) => self.replace(record.as_bytes(), full_at),
-            Change::Rewrite(bytes) => self.replace(bytes, full_at),
-            Change::Patch(runs) => self.patch(runs, full_at),
+            Change::Store(record) => self.replace(record.as_bytes(), expiry),
+            Change::Rewrite(bytes) => self.replace(bytes, expiry),
+            Change::Patch { start, runs } => self.patch(start, runs, expiry),
             Change::Delete => self.delete(),
         }
     }

@@ -1,6 +1,6 @@
 //! Counts over time, in three tiers of pre-summed blocks.
 //!
-//! Each call is added to its second, its minute and its hour. A tier is a ring whose blocks carry
+//! Each call counts in its second, its minute and its hour. A tier is a ring whose blocks carry
 //! their own start, so idle time needs no clearing. A row of a report is summed from the coarsest
 //! blocks that fit: at most 59 seconds and 59 minutes at each end, and hours between.
 //!
@@ -63,8 +63,17 @@ pub struct Counts {
     pub limited: u64,
 }
 
+impl Counts {
+    fn absorb(&mut self, other: Self) {
+        self.allowed += other.allowed;
+        self.limited += other.limited;
+    }
+}
+
 #[derive(Default)]
 pub struct History {
+    /// The second of the last call, which joins the tiers when a call falls in another.
+    open: Counts,
     /// Empty until the first call, so that an unused policy costs nothing. Then 136 KiB.
     blocks: Vec<Counts>,
     latest: u64,
@@ -73,29 +82,32 @@ pub struct History {
 impl History {
     #[inline]
     pub fn add(&mut self, fate: Fate, now: u64) {
-        let (allowed, limited) = match fate {
-            Fate::Allowed => (1, 0),
-            Fate::Limited | Fate::Banned => (0, 1),
-            Fate::Shadowed => return,
-        };
-        if self.blocks.is_empty() || self.is_abandoned(now) {
-            self.start_afresh();
+        if now != self.open.start {
+            self.turn_to(now);
         }
-        self.latest = self.latest.max(now);
-        for tier in &TIERS {
-            let (block, start) = (&mut self.blocks[tier.index(now)], tier.start(now));
-            if block.start == start {
-                block.allowed += allowed;
-                block.limited += limited;
-            } else if block.start < start {
-                *block = Counts { start, allowed, limited };
-            }
+        match fate {
+            Fate::Allowed => self.open.allowed += 1,
+            Fate::Limited | Fate::Banned => self.open.limited += 1,
+            Fate::Shadowed => {}
         }
     }
 
     #[cold]
-    fn start_afresh(&mut self) {
-        *self = Self { blocks: vec![Counts::default(); HOURS.end()], latest: 0 };
+    fn turn_to(&mut self, now: u64) {
+        if self.blocks.is_empty() || self.is_abandoned(now) {
+            *self = Self { blocks: vec![Counts::default(); HOURS.end()], ..Self::default() };
+        }
+        let closed = std::mem::replace(&mut self.open, Counts { start: now, ..Counts::default() });
+        self.latest = self.latest.max(now);
+        for tier in &TIERS {
+            let (block, start) =
+                (&mut self.blocks[tier.index(closed.start)], tier.start(closed.start));
+            if block.start == start {
+                block.absorb(closed);
+            } else if block.start < start {
+                *block = Counts { start, ..closed };
+            }
+        }
     }
 
     fn is_abandoned(&self, now: u64) -> bool {
@@ -133,6 +145,9 @@ impl History {
 
     fn sum(&self, range: Range<u64>) -> Counts {
         let mut sum = Counts { start: range.start, ..Counts::default() };
+        if range.contains(&self.open.start) {
+            sum.absorb(self.open);
+        }
         let mut second = range.start;
         while second < range.end && second <= self.latest && !self.blocks.is_empty() {
             let fits =
@@ -140,8 +155,7 @@ impl History {
             let tier = TIERS.iter().rfind(fits).unwrap_or(&SECONDS);
             let block = self.blocks[tier.index(second)];
             if block.start == second {
-                sum.allowed += block.allowed;
-                sum.limited += block.limited;
+                sum.absorb(block);
             }
             second += tier.block;
         }

@@ -9,7 +9,7 @@ mod ranking;
 mod repeats;
 
 use std::collections::BTreeMap;
-use std::hash::{BuildHasher, RandomState};
+use std::hash::{BuildHasher, Hash, Hasher, RandomState};
 use std::rc::Rc;
 
 use arrayvec::ArrayVec;
@@ -126,10 +126,12 @@ impl Watch {
     }
 
     fn fingerprint(&self, key: &[u8]) -> u64 {
+        let mut hasher = self.hasher.build_hasher();
         match (key.first_chunk::<HASHED_KEY_BYTES>(), key.last_chunk::<HASHED_KEY_BYTES>()) {
-            (Some(start), Some(end)) => self.hasher.hash_one((key.len(), start, end)),
-            _ => self.hasher.hash_one(key),
+            (Some(start), Some(end)) => (key.len(), start, end).hash(&mut hasher),
+            _ => hasher.write(key),
         }
+        hasher.finish()
     }
 
     pub fn count_error(&mut self) {

@@ -233,7 +233,8 @@ impl Key for Open<'_, '_> {
         match change {
             Change::Store(record) => record.as_bytes().clone_into(value),
             Change::Rewrite(bytes) => bytes.clone_into(value),
-            Change::Patch(runs) => {
+            Change::Patch { start, runs } => {
+                value[..start.len()].copy_from_slice(start);
                 runs.iter().for_each(|(offset, bytes)| {
                     value[*offset..][..bytes.len()].copy_from_slice(bytes)
                 });

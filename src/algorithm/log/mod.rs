@@ -68,8 +68,7 @@ impl Window<'_> {
     fn drop_lapsed(&mut self) {
         let log = &mut self.log;
         let first = first_where(log.kept.clone(), |index| {
-            log.entry(index).at + self.rule.period > log.at
-                && log.before(index + 1) > log.units.start
+            log.time(index) + self.rule.period > log.at && log.before(index + 1) > log.units.start
         });
         log.units.start = log.units.start.max(log.before(first));
         log.kept.start = first;
@@ -92,7 +91,7 @@ impl Meter for Window<'_> {
 
     fn full_at(&self) -> Instant {
         match self.log.newest() {
-            Some(newest) if self.used() > 0 => newest.at + self.rule.period,
+            Some(newest) if self.used() > 0 => newest + self.rule.period,
             _ => Instant::PAST,
         }
     }
@@ -104,7 +103,7 @@ impl Meter for Window<'_> {
         }
         let must_lapse = log.units.end - may_stay;
         let last = first_where(log.indices(), |index| log.before(index + 1) >= must_lapse);
-        log.entry(last).at + self.rule.period
+        log.time(last) + self.rule.period
     }
 
     fn take(&mut self, cost: u64) -> Result<()> {
@@ -113,10 +112,11 @@ impl Meter for Window<'_> {
         let at =
             if entries.len() < EXACT_ENTRIES { self.log.at } else { self.log.at.ceil(self.grid()) };
         match self.log.newest() {
-            Some(newest) if newest.at >= self.log.at => {}
+            Some(newest) if newest >= self.log.at => {}
             // Only a run of ever longer periods gets here. Holding the newest units longer is safe.
-            Some(newest) if entries.len() >= MAX_ENTRIES => {
-                self.log.replace_from(entries.end - 1, vec![Entry { at, ..newest }]);
+            _ if entries.len() >= MAX_ENTRIES => {
+                let before = self.log.before(entries.end - 1);
+                self.log.replace_from(entries.end - 1, vec![Entry { at, before }]);
             }
             _ => self.log.added.push(Entry { at, before: self.log.units.end }),
         }
@@ -127,7 +127,7 @@ impl Meter for Window<'_> {
     fn refund(&mut self, cost: u64, age: Option<Span>) -> bool {
         let (entries, log) = (self.log.indices(), &mut self.log);
         let too_young = match age {
-            Some(age) => first_where(entries.clone(), |index| log.entry(index).at + age > log.at),
+            Some(age) => first_where(entries.clone(), |index| log.time(index) + age > log.at),
             None => entries.end,
         };
         let top = log.before(too_young);
@@ -138,8 +138,9 @@ impl Meter for Window<'_> {
         let emptied = first_where(entries.start..too_young, |index| {
             log.before(index).max(log.units.start) >= top - given
         });
-        let lowered = |entry: Entry| Entry { before: entry.before.saturating_sub(given), ..entry };
-        let younger = (too_young..entries.end).map(|index| lowered(log.entry(index))).collect();
+        let lowered =
+            |index| Entry { at: log.time(index), before: log.before(index).saturating_sub(given) };
+        let younger = (too_young..entries.end).map(lowered).collect();
         log.replace_from(emptied, younger);
         log.units.end -= given;
         true

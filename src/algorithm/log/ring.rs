@@ -1,13 +1,17 @@
-//! A log's bytes: a header and a ring of slots, changed in place.
+//! A log's bytes: a header, a short journal and a ring, changed in place.
 //!
 //! ```text
 //! | tag | written: 7 | units: 7 | debt: 7 | newest: 7 | base: 7 |
-//! | head: 2 | entries: 2 | time width: 1 | total width: 1 | slot | slot | ...
+//! | head: 2 | entries: 2 | in journal: 1 | time width: 1 | total width: 1 |
+//! | journal slot | ... | ring slot | ring slot | ...
 //! ```
 //!
 //! A slot holds the low bytes of an entry's time and of its running total. The header's `newest`
 //! and `base` supply the high bytes, so a log of 1,000 a minute needs six bytes a slot. Lapsed
-//! entries are dropped by moving `head`, and an append writes the header and one slot.
+//! entries are dropped by moving `head`.
+//!
+//! Each run of changed bytes costs a replicated command. So the newest few entries wait in the
+//! journal, where one run covers both them and the header, and move to the ring when it overflows.
 //!
 //! Checking every slot would cost a walk, so only the header and the newest entry are checked.
 //! A damaged slot in between reads as some entry within the header's bounds.
@@ -22,7 +26,8 @@ use crate::units::{Instant, Span};
 /// One rule needs at most 20,002 entries. With the widest slots, this many take 329 KiB.
 pub const MAX_ENTRIES: usize = 24_000;
 
-const HEADER_BYTES: usize = 43;
+const HEADER_BYTES: usize = 44;
+const MAX_JOURNAL_SLOTS: usize = 8;
 
 #[derive(Clone, Copy)]
 pub struct Entry {
@@ -31,35 +36,38 @@ pub struct Entry {
     pub before: u64,
 }
 
-/// The size of a ring and of its slots. Changing it rewrites the log.
+/// The number and the size of a log's slots. Changing it rewrites the log.
 #[derive(Clone, Copy)]
 struct Shape {
+    journal: usize,
+    /// The slots of the ring, which can hold every entry.
     capacity: usize,
     time_width: usize,
     total_width: usize,
 }
 
 impl Shape {
-    /// Room to grow by a quarter, so that rewrites are amortised.
+    const fn new(slots: usize, time_width: usize, total_width: usize) -> Self {
+        let journal = if slots / 4 < MAX_JOURNAL_SLOTS { slots / 4 } else { MAX_JOURNAL_SLOTS };
+        Self { journal, capacity: slots - journal, time_width, total_width }
+    }
+
+    /// Room to grow by a third, so that rewrites are amortised.
     fn for_log(entries: usize, span: Span, units: u64) -> Self {
-        let capacity = (entries + entries / 4 + 2).min(MAX_ENTRIES);
-        Self { capacity, time_width: width_of(span.micros()), total_width: width_of(units) }
+        let slots = (entries + entries / 3 + 2).min(MAX_ENTRIES + MAX_JOURNAL_SLOTS);
+        Self::new(slots, width_of(span.micros()), width_of(units))
     }
 
     /// Whether such a log fits, without leaving most of a large ring empty.
     fn suits(self, entries: usize, span: Span, units: u64) -> bool {
         (self.capacity.saturating_sub(16) / 2..=self.capacity).contains(&entries)
-            && width_of(span.micros()) <= self.time_width
-            && width_of(units) <= self.total_width
+            && low_bytes(span.micros(), self.time_width) == span.micros()
+            && low_bytes(units, self.total_width) == units
     }
 
-    fn slot_bytes(self) -> usize {
-        self.time_width + self.total_width
-    }
-
-    fn append(self, bytes: &mut Vec<u8>, entry: Entry, base: u64) {
-        bytes.extend_from_slice(&entry.at.micros().to_le_bytes()[..self.time_width]);
-        bytes.extend_from_slice(&(base + entry.before).to_le_bytes()[..self.total_width]);
+    /// The bytes in so many slots.
+    fn bytes(self, slots: usize) -> usize {
+        slots * (self.time_width + self.total_width)
     }
 }
 
@@ -75,9 +83,12 @@ fn low_bytes(value: u64, width: usize) -> u64 {
 /// A stored log.
 pub struct Ring<'a> {
     shape: Shape,
+    /// The journal's, then the ring's.
     slots: &'a [u8],
     head: usize,
     len: usize,
+    /// How many of the entries are in the ring. The rest are in the journal.
+    settled: usize,
     newest: Instant,
     /// The running total before the oldest entry, whose slot may hold an older one.
     base: u64,
@@ -87,20 +98,23 @@ pub struct Ring<'a> {
 impl<'a> Ring<'a> {
     /// The ring of a key that holds no log. Its shape suits none.
     pub const NONE: Self = Self {
-        shape: Shape { capacity: 0, time_width: 0, total_width: 0 },
+        shape: Shape::new(0, 0, 0),
         slots: &[],
         head: 0,
         len: 0,
+        settled: 0,
         newest: Instant::PAST,
         base: 0,
         units: 0,
     };
 
+    #[inline(always)]
     pub fn read(mut fields: Fields<'a>) -> Result<(Self, Usage)> {
         let usage =
             Usage { since: fields.instant()?, units: fields.units()?, debt: fields.units()? };
         let (newest, base) = (fields.instant()?, fields.get::<WIDE>()?);
         let (head, len) = (fields.get::<2>()? as usize, fields.get::<2>()? as usize);
+        let in_journal = fields.get::<1>()? as usize;
         let (time_width, total_width) = (fields.get::<1>()? as usize, fields.get::<1>()? as usize);
         sound(
             (1..=WIDE).contains(&time_width)
@@ -108,14 +122,14 @@ impl<'a> Ring<'a> {
         )?;
 
         let slots = fields.rest();
-        let capacity = slots.len() / (time_width + total_width);
-        let shape = Shape { capacity, time_width, total_width };
-        sound(capacity <= MAX_ENTRIES && capacity * shape.slot_bytes() == slots.len())?;
-        sound(head < capacity && (1..=capacity).contains(&len) && usage.debt < usage.units)?;
+        let shape = Shape::new(slots.len() / (time_width + total_width), time_width, total_width);
+        let Shape { journal, capacity, .. } = shape;
+        sound(capacity <= MAX_ENTRIES && shape.bytes(journal + capacity) == slots.len())?;
+        sound(head < capacity && (1..=capacity).contains(&len) && in_journal <= journal.min(len))?;
 
-        let ring = Self { shape, slots, head, len, newest, base, units: usage.units };
-        let last = ring.entry(len - 1);
-        sound(last.at == newest && last.before < usage.units)?;
+        let settled = len - in_journal;
+        let ring = Self { shape, slots, head, len, settled, newest, base, units: usage.units };
+        sound(ring.time(len - 1) == newest && ring.before(len - 1).max(usage.debt) < usage.units)?;
         Ok((ring, usage))
     }
 
@@ -123,25 +137,34 @@ impl<'a> Ring<'a> {
         self.len
     }
 
-    /// The slot of the entry that is `index` places after the oldest.
-    fn slot(&self, index: usize) -> usize {
+    /// The place in the ring of the entry that is `index` after the oldest.
+    fn place(&self, index: usize) -> usize {
         (self.head + index) % self.shape.capacity
     }
 
-    #[inline]
-    fn entry(&self, index: usize) -> Entry {
-        let Shape { time_width, total_width, .. } = self.shape;
-        let offset = self.slot(index) * self.shape.slot_bytes();
-        let age = self.newest.micros().wrapping_sub(self.word(offset));
-        let before = self.word(offset + time_width).wrapping_sub(self.base);
-        Entry {
-            at: self.newest - Span::from_micros(low_bytes(age, time_width)),
-            before: if index == 0 { 0 } else { low_bytes(before, total_width).min(self.units) },
+    #[inline(always)]
+    fn offset(&self, index: usize) -> usize {
+        let in_journal = index.checked_sub(self.settled);
+        self.shape.bytes(in_journal.unwrap_or_else(|| self.shape.journal + self.place(index)))
+    }
+
+    #[inline(always)]
+    fn time(&self, index: usize) -> Instant {
+        let age = self.newest.micros().wrapping_sub(self.word(self.offset(index)));
+        self.newest - Span::from_micros(low_bytes(age, self.shape.time_width))
+    }
+
+    #[inline(always)]
+    fn before(&self, index: usize) -> u64 {
+        if index == 0 {
+            return 0;
         }
+        let total = self.word(self.offset(index) + self.shape.time_width);
+        low_bytes(total.wrapping_sub(self.base), self.shape.total_width).min(self.units)
     }
 
     /// Up to eight bytes from `offset`, of which the caller keeps the low ones.
-    #[inline]
+    #[inline(always)]
     fn word(&self, offset: usize) -> u64 {
         let rest = &self.slots[offset..];
         match rest.first_chunk() {
@@ -167,22 +190,25 @@ impl Edit<'_> {
         self.kept.start..self.kept.end + self.added.len()
     }
 
-    #[inline]
-    pub fn entry(&self, index: usize) -> Entry {
+    #[inline(always)]
+    pub fn time(&self, index: usize) -> Instant {
         match index.checked_sub(self.kept.end) {
-            None => self.ring.entry(index),
-            Some(index) => self.added[index],
+            None => self.ring.time(index),
+            Some(index) => self.added[index].at,
         }
     }
 
     /// The running total before `index`, which may be one past the newest entry.
-    #[inline]
+    #[inline(always)]
     pub fn before(&self, index: usize) -> u64 {
-        if index < self.indices().end { self.entry(index).before } else { self.units.end }
+        match index.checked_sub(self.kept.end) {
+            None => self.ring.before(index),
+            Some(index) => self.added.get(index).map_or(self.units.end, |entry| entry.before),
+        }
     }
 
-    pub fn newest(&self) -> Option<Entry> {
-        self.indices().next_back().map(|index| self.entry(index))
+    pub fn newest(&self) -> Option<Instant> {
+        self.indices().next_back().map(|index| self.time(index))
     }
 
     /// Replaces the entries from `index` on.
@@ -196,51 +222,63 @@ impl Edit<'_> {
     /// `limit` units and for entries `longest` apart, so that it rarely has to widen.
     pub fn store(&self, limit: u64, longest: Span) -> Change {
         let entries = self.indices();
-        let newest = self.entry(entries.end - 1).at;
-        let span = newest.since(self.entry(entries.start).at);
+        let newest = self.time(entries.end - 1);
+        let span = newest.since(self.time(entries.start));
         let units = self.units.end - self.units.start;
-        let header = |shape: Shape, head: usize| {
+        let header = |shape: Shape, head: usize, in_journal: usize| {
             let mut header = Record::tagged(TAG);
             header
                 .put(self.at.micros(), WIDE)
                 .put(units, WIDE)
                 .put(units.saturating_sub(limit), WIDE);
             header.put(newest.micros(), WIDE).put(self.ring.base + self.units.start, WIDE);
-            header.put(head as u64, 2).put(entries.len() as u64, 2);
+            header.put(head as u64, 2).put(entries.len() as u64, 2).put(in_journal as u64, 1);
             header.put(shape.time_width as u64, 1).put(shape.total_width as u64, 1);
-            header.as_bytes().to_vec()
+            header
         };
-        if self.ring.shape.suits(entries.len(), span, units) {
-            self.patch(header(self.ring.shape, self.ring.slot(entries.start)))
-        } else {
-            let shape = Shape::for_log(entries.len(), span.max(longest), units.max(limit));
-            self.rewrite(header(shape, 0), shape)
-        }
-    }
 
-    fn patch(&self, header: Vec<u8>) -> Change {
-        let Ring { shape, base, .. } = self.ring;
-        let first = self.ring.slot(self.kept.end);
-        let (straight, wrapped) = self.added.split_at(self.added.len().min(shape.capacity - first));
-        let mut runs = Vec::with_capacity(3);
-        runs.push((0, header));
-        for (slot, entries) in [(first, straight), (0, wrapped)] {
-            if !entries.is_empty() {
-                let mut bytes = Vec::with_capacity(entries.len() * shape.slot_bytes());
-                entries.iter().for_each(|entry| shape.append(&mut bytes, *entry, base));
-                runs.push((HEADER_BYTES + slot * shape.slot_bytes(), bytes));
+        let shape = self.ring.shape;
+        if !shape.suits(entries.len(), span, units) {
+            let shape = Shape::for_log(entries.len(), span.max(longest), units.max(limit));
+            let mut bytes = header(shape, 0, 0).as_bytes().to_vec();
+            bytes.resize(HEADER_BYTES + shape.bytes(shape.journal), 0);
+            bytes = self.slots(&bytes, entries, shape);
+            bytes.resize(HEADER_BYTES + shape.bytes(shape.journal + shape.capacity), 0);
+            return Change::Rewrite(bytes);
+        }
+
+        let head = self.ring.place(entries.start);
+        let unsettled = self.ring.settled.clamp(entries.start, self.kept.end)..entries.end;
+        if unsettled.len() <= shape.journal {
+            let header = header(shape, head, unsettled.len());
+            let start = self.slots(header.as_bytes(), unsettled, shape);
+            return Change::Patch { start, runs: Vec::new() };
+        }
+        let mut runs = Vec::new();
+        let wrap =
+            unsettled.end.min(unsettled.start + shape.capacity - self.ring.place(unsettled.start));
+        for run in [unsettled.start..wrap, wrap..unsettled.end] {
+            if !run.is_empty() {
+                let offset = HEADER_BYTES + shape.bytes(shape.journal + self.ring.place(run.start));
+                runs.push((offset, self.slots(&[], run, shape)));
             }
         }
-        Change::Patch(runs)
+        Change::Patch { start: header(shape, head, 0).as_bytes().to_vec(), runs }
     }
 
-    fn rewrite(&self, mut bytes: Vec<u8>, shape: Shape) -> Change {
-        let size = HEADER_BYTES + shape.capacity * shape.slot_bytes();
-        bytes.reserve_exact(size - bytes.len());
-        for index in self.indices() {
-            shape.append(&mut bytes, self.entry(index), self.ring.base);
+    /// `prefix`, then a slot for each of `entries`.
+    fn slots(&self, prefix: &[u8], entries: Range<usize>, shape: Shape) -> Vec<u8> {
+        let mut bytes =
+            Vec::with_capacity(prefix.len() + shape.bytes(entries.len()) + size_of::<u64>());
+        bytes.extend_from_slice(prefix);
+        let mut put = |value: u64, width: usize| {
+            bytes.extend_from_slice(&value.to_le_bytes());
+            bytes.truncate(bytes.len() - size_of::<u64>() + width);
+        };
+        for index in entries {
+            put(self.time(index).micros(), shape.time_width);
+            put(self.ring.base + self.before(index), shape.total_width);
         }
-        bytes.resize(size, 0);
-        Change::Rewrite(bytes)
+        bytes
     }
 }
