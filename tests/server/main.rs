@@ -3,4 +3,17 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod blocking;
+mod calendar;
 mod cases;
+mod feed;
+mod grammar;
+mod jobs;
+mod leases;
+mod manual;
+mod picture;
+mod policies;
+mod race;
+mod storage;
+mod throttle;
+mod watching;

@@ -1,0 +1,164 @@
+//! `BLOCK`: the server holds a reply until the turn.
+
+use crate::support::{Connection, Server, Session, module_path, wait_until};
+
+/// One turn an hour, so a second caller waits for as long as a test needs.
+const HOURLY: &str = "RL.GCRA k 1 1h BLOCK 365d";
+
+fn start() -> (Server, Connection) {
+    Server::builder().real_clock().config("enable-module-command yes").start().connected()
+}
+
+fn wait_for_waiting(client: &mut Connection, count: u64) {
+    wait_until("the waiting clients are counted", || {
+        client.figure("ratelimit", "ratelimit_waiting") == count
+            && client.figure("clients", "blocked_clients") == count
+    });
+}
+
+/// A client that is waiting for its turn, and its id.
+fn waiter(server: &Server, client: &mut Connection) -> (Connection, i64) {
+    client.run("RL.GCRA k 1 1h");
+    let mut waiter = server.connect();
+    let id = waiter.run("CLIENT ID").integer();
+    waiter.send(HOURLY);
+    wait_for_waiting(client, 1);
+    (waiter, id)
+}
+
+/// A leftover timer or blocked client would make the server refuse.
+fn unload_and_load(client: &mut Connection) {
+    wait_for_waiting(client, 0);
+    client.check("MODULE UNLOAD ratelimit", "OK");
+    client.check(&format!("MODULE LOAD {:?}", module_path()), "OK");
+}
+
+fn micros(client: &mut Connection) -> i64 {
+    let time = client.run("TIME");
+    let part = |index: usize| time.items()[index].to_string().parse::<i64>().unwrap();
+    part(0) * 1_000_000 + part(1)
+}
+
+#[test]
+fn the_reply_waits_for_the_turn_to_the_microsecond() {
+    for (call, reply) in [
+        ("RL.GCRA k 1 20ms BLOCK 1s", "0 1 0 0 20"),
+        ("RL.TOKEN k 1 1 20ms BLOCK 1s", "0 1 0 0 20"),
+        ("RL.LEAKY k 2 1 20ms BLOCK 1s", "0 2 0 0 20"),
+        ("RL.CHECK k 'GCRA 1 20ms' 1 BLOCK 1s", "0 1 0 0 20 [[0 1 0 0 20]]"),
+    ] {
+        let (server, mut client) = Server::start();
+        assert_eq!(client.run(call).five()[3], 0, "the first turn is now");
+        let mut waiter = server.connect();
+        waiter.send(call);
+        wait_for_waiting(&mut client, 1);
+
+        // The server looks at its timers at least every 20 ms, so it gets three chances to be early.
+        server.at(0.019_999);
+        std::thread::sleep(std::time::Duration::from_millis(60));
+        assert_eq!(client.figure("ratelimit", "ratelimit_waiting"), 1, "{call} was early");
+        server.at(0.02);
+        assert_eq!(waiter.receive().to_string(), reply);
+    }
+}
+
+#[test]
+fn twelve_crawlers_are_each_served_once_and_never_early() {
+    let (server, mut client) = start();
+    let mut crawlers: Vec<_> = (0..12).map(|_| server.connect()).collect();
+    let began = micros(&mut client);
+    for crawler in &mut crawlers {
+        crawler.send("RL.GCRA site 50 1s BURST 1 BLOCK 1m");
+        crawler.send("TIME");
+    }
+    let mut served: Vec<_> = (crawlers.iter_mut())
+        .map(|crawler| {
+            assert_eq!(crawler.receive().five()[..4], [0, 1, 0, 0]);
+            let time = crawler.receive();
+            format!("{}{:0>6}", time.items()[0], time.items()[1].to_string())
+                .parse::<i64>()
+                .unwrap()
+        })
+        .collect();
+    served.sort_unstable();
+    assert!(
+        served.iter().zip(0..).all(|(time, turn)| *time >= began + turn * 20_000),
+        "{began} {served:?}"
+    );
+    unload_and_load(&mut client);
+}
+
+#[test]
+fn a_turn_too_far_away_is_refused_at_once() {
+    let (_server, mut client) = Server::start();
+    client.run(HOURLY);
+    client.check("RL.GCRA k 1 1h BLOCK 59m", "1 1 0 60000 3600000");
+    client.check("RL.GCRA k 1 1h BLOCK 2h SHADOW", "0 1 0 0 7200000");
+}
+
+#[test]
+fn in_multi_and_in_scripts_only_a_turn_that_is_now_passes() {
+    let (_server, mut client) = Server::start();
+    let replies = client.pipeline(["MULTI", HOURLY, HOURLY, "EXEC"]);
+    assert_eq!(replies[3].to_string(), "[0 1 0 0 3600000] [1 1 0 3600000 3600000]");
+    let script =
+        r#"EVAL "return redis.call('RL.LEAKY', KEYS[1], 5, 1, '1h', 'BLOCK', '1d')" 1 queue"#;
+    client.check(script, "0 5 4 0 3600000");
+    client.check(script, "1 5 4 3600000 3600000");
+}
+
+#[test]
+fn a_client_that_leaves_loses_its_turn() {
+    let (server, mut client) = start();
+    drop(waiter(&server, &mut client));
+    unload_and_load(&mut client);
+    assert!(client.run("RL.GCRA k 1 1h").five()[3] > 3_600_000, "the booking stands");
+}
+
+#[test]
+fn client_unblock_gives_an_error_and_never_an_allowance() {
+    let (server, mut client) = start();
+    for (how, error) in [("TIMEOUT", "ERR unblocked before the turn"), ("ERROR", "UNBLOCKED")] {
+        let (mut waiter, id) = waiter(&server, &mut client);
+        client.check(&format!("CLIENT UNBLOCK {id} {how}"), "1");
+        assert!(waiter.receive().error().starts_with(error));
+        waiter.check("PING", "PONG");
+        unload_and_load(&mut client);
+    }
+}
+
+#[test]
+fn demotion_to_a_replica_releases_waiters_with_an_error() {
+    let primary = Server::builder().real_clock().tcp().start();
+    let (server, mut client) = start();
+    let (mut waiter, _) = waiter(&server, &mut client);
+    client.check(&format!("REPLICAOF 127.0.0.1 {}", primary.port()), "OK");
+    assert!(waiter.receive().error().starts_with("UNBLOCKED"));
+    unload_and_load(&mut client);
+}
+
+#[test]
+fn a_turn_that_comes_during_a_write_pause_is_answered() {
+    let (server, mut client) = Server::builder().config("appendonly yes").start().connected();
+    let mut waiter = server.connect();
+    client.run("RL.GCRA k 1 20ms");
+    waiter.send("RL.GCRA k 1 20ms BLOCK 1s");
+    wait_for_waiting(&mut client, 1);
+    client.check("CLIENT PAUSE 60000 WRITE", "OK");
+    server.at(0.02);
+    assert_eq!(waiter.receive().to_string(), "0 1 0 0 20");
+    client.check("CLIENT UNPAUSE", "OK");
+}
+
+#[test]
+fn the_module_stays_while_clients_wait_and_can_go_once_they_have_left() {
+    let (server, mut client) = start();
+    client.run(HOURLY);
+    let mut crowd: Vec<_> = (0..500).map(|_| server.connect()).collect();
+    crowd.iter_mut().for_each(|waiter| waiter.send(HOURLY));
+    wait_for_waiting(&mut client, 500);
+    client.check_error("MODULE UNLOAD ratelimit", "blocked clients");
+    assert_eq!(client.run("RL.GCRA other 1 1h BLOCK 1s").five()[0], 0);
+    drop(crowd);
+    unload_and_load(&mut client);
+}
