@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# Packs the library and its manual as a versioned tarball, with a checksum beside it.
+#
+#   scripts/dist.sh LIBRARY DIRECTORY
+set -euo pipefail
+library=$1 directory=$2
+
+package=$(cargo pkgid)
+name=redis-ratelimit-${package##*[@#]}-$(uname -s | tr '[:upper:]' '[:lower:]')-$(uname -m)
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+mkdir -p "$scratch/$name" "$directory"
+cp -R "$library" LICENSE README.md docs "$scratch/$name"
+
+# When root unpacks it, the files must be root's and readable by the server, whoever packed them.
+tar -czf "$directory/$name.tar.gz" --owner=0 --group=0 --mode=u=rwX,go=rX -C "$scratch" "$name"
+(cd "$directory" && sha256sum "$name.tar.gz" >"$name.tar.gz.sha256")
+printf '%s\n' "$directory/$name".tar.gz{,.sha256}
