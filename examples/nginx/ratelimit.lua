@@ -1,0 +1,91 @@
+-- Rate limiting for nginx's access phase. See site.conf for its use.
+
+local redis = require("nginx.redis") -- OpenResty calls it resty.redis.
+
+local POOL_SIZE = 64 -- connections for each worker
+local POOL_IDLE_MS = 60000
+
+local refusals = ngx.shared.ratelimit_refusals
+
+local Limiter = {}
+Limiter.__index = Limiter
+
+function Limiter.new(options)
+    assert(options.on_failure == "open" or options.on_failure == "closed", "on_failure is 'open' or 'closed'")
+    assert(options.timeout_ms > 0 and options.cache_ms >= 0, "timeout_ms is above 0, and cache_ms is 0 or more")
+    return setmetatable(options, Limiter)
+end
+
+-- The verdict of Redis, or nil and the reason.
+function Limiter:ask(key, rule)
+    local client = redis:new()
+    client:set_timeout(self.timeout_ms)
+    -- A backlog makes a burst queue for the pool's connections, where it would otherwise open more.
+    local ok, err = client:connect(self.host, self.port, { pool_size = POOL_SIZE, backlog = 4096 })
+    if not ok then
+        return nil, err
+    end
+
+    local reply
+    reply, err = client["RL.CHECK"](client, key, rule, 1)
+    if not reply then
+        client:close() -- A late reply must not reach the next request.
+        return nil, err
+    end
+    client:set_keepalive(POOL_IDLE_MS, POOL_SIZE)
+    return { limited = reply[1] == 1, limit = reply[2], remaining = reply[3], wait_ms = reply[4], reset_ms = reply[5] }
+end
+
+-- The same call cannot pass before wait_ms is over, so until then there is no need to ask.
+function Limiter:remember(key, refusal)
+    local keep_ms = refusal.wait_ms < 0 and self.cache_ms or math.min(refusal.wait_ms, self.cache_ms)
+    if keep_ms > 0 then -- To the dictionary, 0 means for ever.
+        local entry = ("%.3f %d %d %d"):format(ngx.now(), refusal.limit, refusal.wait_ms, refusal.reset_ms)
+        refusals:set(key, entry, keep_ms / 1000)
+    end
+end
+
+local function recall(key)
+    local entry = refusals:get(key)
+    if not entry then
+        return nil
+    end
+    local since, limit, wait_ms, reset_ms = entry:match("(%S+) (%S+) (%S+) (%S+)")
+    local age_ms = math.max(ngx.now() - since, 0) * 1000
+    wait_ms = wait_ms == "-1" and -1 or math.max(wait_ms - age_ms, 1)
+    reset_ms = math.max(reset_ms - age_ms, 0)
+    return { limited = true, limit = limit, remaining = 0, wait_ms = wait_ms, reset_ms = reset_ms }
+end
+
+-- Takes one unit from `key` under `rule`, and ends the request if it is refused.
+function Limiter:enforce(key, rule)
+    local verdict, err = recall(key)
+    if not verdict then
+        verdict, err = self:ask(key, rule)
+        if verdict and verdict.limited then
+            self:remember(key, verdict)
+        end
+    end
+    if not verdict then
+        ngx.log(ngx.ERR, "no rate limit verdict: ", err)
+        if self.on_failure == "closed" then
+            return ngx.exit(ngx.HTTP_SERVICE_UNAVAILABLE)
+        end
+        return
+    end
+
+    ngx.header["X-RateLimit-Limit"] = verdict.limit
+    ngx.header["X-RateLimit-Remaining"] = verdict.remaining
+    ngx.header["X-RateLimit-Reset"] = math.ceil(verdict.reset_ms / 1000)
+    if verdict.limited then
+        if verdict.wait_ms >= 0 then -- At -1, no wait will help.
+            ngx.header["Retry-After"] = math.ceil(verdict.wait_ms / 1000)
+        end
+        return ngx.exit(ngx.HTTP_TOO_MANY_REQUESTS)
+    end
+    if verdict.wait_ms > 0 then -- A LEAKY rule gives each request its turn.
+        ngx.sleep(verdict.wait_ms / 1000)
+    end
+end
+
+return Limiter
