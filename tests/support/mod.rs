@@ -12,4 +12,4 @@ pub use connection::{Connection, protocol};
 pub use memory::{Keys, Memory, Stored, Value};
 pub use random::Random;
 pub use reply::{Reply, SECOND, START, Session, split};
-pub use server::{Builder, Server, compile, module_path, server_program, wait_until};
+pub use server::{Builder, Server, compile, free_port, module_path, server_program, wait_until};

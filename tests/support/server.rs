@@ -261,7 +261,7 @@ impl Drop for Server {
 }
 
 /// A port below the ephemeral range, which no other test of this process has had.
-fn free_port() -> u16 {
+pub fn free_port() -> u16 {
     static TRIED: AtomicU32 = AtomicU32::new(0);
     let is_free = |port: u16| TcpListener::bind(("127.0.0.1", port)).is_ok();
     let next = |_| {

@@ -1,0 +1,14 @@
+//! Everything under `examples/`, run as its users would, against real servers.
+//! `make test-examples` gets the programs that these need.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod gateway;
+mod http;
+mod nginx;
+mod process;
+mod prometheus;
+mod site;
+mod web;
+mod workers;
