@@ -1,4 +1,5 @@
 PORT ?= 6379
+PREFIX ?= /usr/local
 
 # Where scripts/setup.sh puts the servers and tools that it fetches.
 export TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/redis-ratelimit
@@ -10,10 +11,18 @@ SERVERS := redis-7.0/bin/redis-server redis-8.8/bin/redis-server valkey-9.1/bin/
 SETUP := scripts/setup.sh
 
 .PHONY: build run demo test test-servers lint
+.PHONY: install dist test-install test-examples bench-nginx lint-examples
 
 build:
 	@$(SETUP) build
 	cargo build --release --locked
+
+# Under sudo this only copies: root seldom has your cargo, and should own nothing in target/.
+install: $(if $(SUDO_USER),,build)
+	@scripts/install.sh "$(LIBRARY)" "$(PREFIX)" "$(DESTDIR)"
+
+dist: build
+	@scripts/dist.sh "$(LIBRARY)" "$(TARGET)/dist"
 
 run: build
 	@$(SETUP) redis zones
@@ -37,7 +46,30 @@ test-servers: build
 	    cargo test --locked --quiet --test server; \
 	done; done
 
-lint:
+test-install: build
+	@$(SETUP) redis
+	scripts/test-install.sh "$(TARGET)"
+
+test-examples:
+	@$(SETUP) build redis nginx node_exporter python node
+	npm --prefix examples/node run --silent build
+	cargo build --locked --example workers
+	cargo test --locked --test examples
+
+bench-nginx: build
+	@$(SETUP) redis nginx wrk
+	@scripts/bench-nginx.sh "$(LIBRARY)"
+
+lint-examples:
+	@$(SETUP) lint luacheck python node
+	shellcheck examples/*/*.sh tests/examples/*.sh
+	luacheck --quiet --std ngx_lua examples/nginx
+	"$(TOOLS)/venv/bin/ruff" check --quiet
+	"$(TOOLS)/venv/bin/ruff" format --quiet --diff
+	"$(TOOLS)/venv/bin/mypy" --strict --cache-dir "$(TARGET)/mypy" examples/python tests/examples
+	npm --prefix examples/node run --silent lint
+
+lint: lint-examples
 	@$(SETUP) build lint
 	cargo fmt --check
 	cargo clippy --locked --all-targets --test '*' -- -D warnings

@@ -34,15 +34,18 @@ apt_install() {
 
 # Unpacks Debian packages, and those of their dependencies that are not installed, into $TOOLS/$1.
 apt_unpack() {
-  local root=$TOOLS/$1 downloads dependencies package
+  local root=$TOOLS/$1 missing scratch package
   shift
+  [ -d "$root" ] && return
   say "unpacking $* into $root"
   apt_get update || return 1
-  mapfile -t dependencies < <(apt-get -s install --no-install-recommends "$@" | awk '$1 == "Inst" { print $2 }')
-  downloads=$(mktemp -d)
-  (cd "$downloads" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$@" "${dependencies[@]}") || return 1
-  for package in "$downloads"/*.deb; do dpkg -x "$package" "$root"; done
-  rm -r "$downloads"
+  # An upgrade has the installed version in brackets after its name.
+  mapfile -t missing < <(apt-get -s install --no-install-recommends "$@" | awk '$1 == "Inst" && $3 !~ /^\[/ { print $2 }')
+  # Renamed into place, so that an interrupted run is not taken for a finished one.
+  scratch=$(mktemp -d "$root.XXXXXX")
+  (cd "$scratch" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$@" "${missing[@]}") || return 1
+  for package in "$scratch"/*.deb; do dpkg -x "$package" "$scratch/root" || return 1; done
+  mv "$scratch/root" "$root" && rm -r "$scratch"
 }
 
 # Installs one conda-forge package into $TOOLS/$1.
@@ -72,6 +75,10 @@ has_redis() {
   version=$(version_of redis-server)
   [ -n "$version" ] && [ "${version%%.*}" -ge 7 ] && have redis-cli
 }
+
+has_python() { python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; }
+
+has_node() { have node && have npm && printf '%s\n' v20.19 "$(node --version)" | sort --check=quiet --version-sort; }
 
 need_build() {
   have cc || apt_install gcc libc6-dev || give_up "a C compiler"
@@ -112,6 +119,46 @@ need_lint() {
   { cargo fmt --version && cargo clippy --version; } >/dev/null 2>&1 ||
     rustup component add rustfmt clippy || give_up "rustfmt and clippy"
   have shellcheck || apt_install shellcheck || give_up shellcheck
+}
+
+need_luacheck() {
+  have luacheck || apt_install lua-check || give_up luacheck
+}
+
+need_wrk() {
+  have wrk || apt_install wrk || give_up wrk
+}
+
+need_nginx() {
+  apt_unpack nginx nginx libnginx-mod-http-ndk libnginx-mod-http-lua lua-resty-core lua-resty-lrucache lua-nginx-redis ||
+    give_up "apt, with Debian's packages for nginx and Lua"
+}
+
+need_node_exporter() {
+  apt_unpack node-exporter prometheus-node-exporter || give_up "apt, with Debian's prometheus-node-exporter"
+}
+
+need_python() {
+  local venv=$TOOLS/venv pins=examples/python/requirements-dev.txt
+  cmp -s $pins "$venv/pins" && "$venv/bin/python" -c '' && return
+  has_python || { apt_install python3-venv && has_python; } || give_up "Python 3.11 or later, with venv"
+  say "installing $pins into $venv"
+  python3 -m venv --clear "$venv"
+  "$venv/bin/pip" install --quiet --disable-pip-version-check --requirement $pins
+  cp $pins "$venv/pins"
+}
+
+need_node() {
+  local lock=examples/node/package-lock.json installed=examples/node/node_modules/.installed
+  if ! has_node; then
+    conda_install node-22 nodejs=22 || give_up "Node.js 20.19 or later, with npm"
+    ln -sf "$TOOLS"/node-22/bin/{node,npm} "$TOOLS/bin/"
+    hash -r
+  fi
+  cmp -s $lock $installed && return
+  say "installing $lock into examples/node/node_modules"
+  (cd examples/node && npm ci --ignore-scripts --no-audit --no-fund --loglevel error >/dev/null)
+  cp $lock $installed
 }
 
 need_valgrind() {
