@@ -12,6 +12,7 @@ SETUP := scripts/setup.sh
 
 .PHONY: build run demo test test-servers lint
 .PHONY: install dist test-install test-examples bench-nginx lint-examples
+.PHONY: bench bench-instructions bench-core bench-memory bench-waiting bench-accuracy
 
 build:
 	@$(SETUP) build
@@ -56,6 +57,23 @@ test-examples:
 	cargo build --locked --example workers
 	cargo test --locked --test examples
 
+# REDIS_CELL=path/to/libredis_cell.so adds it, REDIS_SERVER picks the server, and ONLY a workload.
+bench:
+	@$(SETUP) build redis
+	@cargo bench --locked --quiet --bench server -- "$(ONLY)"
+
+bench-instructions:
+	@$(SETUP) build redis valgrind
+	@cargo bench --locked --quiet --bench instructions -- "$(ONLY)"
+
+bench-core bench-memory bench-waiting: bench-%:
+	@$(SETUP) build redis zones
+	@ulimit -n "$$(ulimit -H -n)"; cargo bench --locked --quiet --bench $*
+
+bench-accuracy:
+	@$(SETUP) build
+	@cargo bench --locked --quiet --bench accuracy -- "$(TRACE)" "$(LIMIT)" "$(PERIOD)"
+
 bench-nginx: build
 	@$(SETUP) redis nginx wrk
 	@scripts/bench-nginx.sh "$(LIBRARY)"
@@ -64,6 +82,7 @@ lint-examples:
 	@$(SETUP) lint luacheck python node
 	shellcheck examples/*/*.sh tests/examples/*.sh
 	luacheck --quiet --std ngx_lua examples/nginx
+	luacheck --quiet --std lua51 benches --read-globals redis struct KEYS ARGV
 	"$(TOOLS)/venv/bin/ruff" check --quiet
 	"$(TOOLS)/venv/bin/ruff" format --quiet --diff
 	"$(TOOLS)/venv/bin/mypy" --strict --cache-dir "$(TARGET)/mypy" examples/python tests/examples
@@ -72,5 +91,5 @@ lint-examples:
 lint: lint-examples
 	@$(SETUP) build lint
 	cargo fmt --check
-	cargo clippy --locked --all-targets --test '*' -- -D warnings
+	cargo clippy --locked --all-targets --test '*' --bench '*' -- -D warnings
 	shellcheck .ci/run scripts/*.sh

@@ -1,0 +1,78 @@
+//! A load generator that costs much less than the server it drives.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpStream;
+use std::time::{Duration, Instant};
+
+use crate::support::split;
+
+pub struct Load {
+    port: u16,
+    /// One call in RESP, in pieces between which the key goes.
+    pieces: Vec<Vec<u8>>,
+    replies_per_call: usize,
+    keys: u64,
+    sent: u64,
+}
+
+impl Load {
+    pub fn new(port: u16, commands: &[String], keys: u64) -> Self {
+        let pack = |command: &String| redis::Cmd::new().arg(split(command)).get_packed_command();
+        let call = String::from_utf8(commands.iter().flat_map(pack).collect()).expect("text");
+        let pieces = call.replace("$1\r\n#", "$12\r\nuser:#").split('#').map(Vec::from).collect();
+        Self { port, pieces, replies_per_call: commands.len(), keys, sent: 0 }
+    }
+
+    /// Keeps a batch of `depth` calls in flight on each connection. Returns each batch's round trip.
+    pub fn run(&mut self, connections: usize, depth: usize, calls: usize) -> Vec<Duration> {
+        let connect = |_| {
+            let stream = TcpStream::connect(("127.0.0.1", self.port)).expect("a connection");
+            stream.set_nodelay(true).expect("no delay");
+            (BufReader::new(stream), None::<Instant>)
+        };
+        let mut connections: Vec<_> = (0..connections).map(connect).collect();
+        let (batches, count) = (calls.div_ceil(depth), connections.len());
+        let (mut trips, mut buffer) = (Vec::new(), Vec::new());
+        for turn in 0..batches + count {
+            let (stream, sent_at) = &mut connections[turn % count];
+            if let Some(sent_at) = sent_at.take() {
+                (0..depth * self.replies_per_call).for_each(|_| skip_reply(stream, &mut buffer));
+                trips.push(sent_at.elapsed());
+            }
+            if turn < batches {
+                buffer.clear();
+                (0..depth).for_each(|_| self.write_call(&mut buffer));
+                *sent_at = Some(Instant::now());
+                stream.get_mut().write_all(&buffer).expect("a write");
+            }
+        }
+        trips
+    }
+
+    fn write_call(&mut self, buffer: &mut Vec<u8>) {
+        // A prime stride visits every key before it repeats one.
+        let key = self.sent * 7_919 % self.keys;
+        self.sent += 1;
+        buffer.extend(&self.pieces[0]);
+        for piece in &self.pieces[1..] {
+            write!(buffer, "{key:07}").expect("room");
+            buffer.extend(piece);
+        }
+    }
+}
+
+/// Reads a status, an integer or an array of integers, and fails on an error or a refusal.
+fn skip_reply(stream: &mut impl BufRead, line: &mut Vec<u8>) {
+    let mut next = |line: &mut Vec<u8>| {
+        line.clear();
+        stream.read_until(b'\n', line).expect("a reply");
+        assert!(matches!(line.first(), Some(b'+' | b':' | b'*')), "{}", line.escape_ascii());
+    };
+    next(line);
+    if let [b'*', len, ..] = line[..] {
+        for index in 0..len - b'0' {
+            next(line);
+            assert!(len != b'5' || index > 0 || line == b":0\r\n", "a call was refused");
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! Our commands beside the alternatives, over loopback TCP.
+//!
+//! Each contender has a server of its own. They take turns, round after round, so that a change in
+//! the machine's speed falls on all alike, and each figure is the median of its rounds. An argument
+//! keeps only the workloads whose name contains it.
+
+#[path = "../../tests/support/mod.rs"]
+mod support;
+
+mod contenders;
+mod load;
+
+use std::time::Instant;
+
+use contenders::Contender;
+use load::Load;
+use support::{Connection, Server, Session, wait_until};
+
+const ROUNDS: usize = 7;
+const PIPELINED_CALLS: usize = 50_000;
+const SINGLE_CALLS: usize = 4_000;
+
+/// A name, the number of keys, and whether a replica is attached.
+const WORKLOADS: [(&str, u64, bool); 4] = [
+    ("one key", 1, false),
+    ("100,000 keys", 100_000, false),
+    ("1,000,000 keys", 1_000_000, false),
+    ("100,000 keys, replica", 100_000, true),
+];
+
+fn main() {
+    let filter =
+        std::env::args().skip(1).find(|argument| !argument.starts_with('-')).unwrap_or_default();
+    contenders::check_scripts();
+    let contenders = contenders::all();
+    println!("Redis {}\n", Server::start().1.info("server")["redis_version"]);
+    println!(
+        "| workload | call | CPU ns | times SET | pipelined k/s | unpipelined k/s | p50 µs | p99 µs | bytes per key |"
+    );
+    println!("|---|---|--:|--:|--:|--:|--:|--:|--:|");
+
+    for (name, keys, replica) in
+        WORKLOADS.into_iter().filter(|workload| workload.0.contains(&filter))
+    {
+        let mut entrants: Vec<_> =
+            contenders.iter().map(|contender| Entrant::start(contender, keys, replica)).collect();
+        for _ in 0..ROUNDS {
+            entrants.iter_mut().for_each(Entrant::round);
+        }
+        let set_cpu = entrants[0].medians()[0];
+        for (contender, entrant) in contenders.iter().zip(&entrants) {
+            let [cpu, pipelined, unpipelined, p50, p99] = entrant.medians();
+            // Other memory drowns one key's, and a replica adds its backlog.
+            let bytes = if keys == 1 || replica {
+                String::new()
+            } else {
+                format!("{:.0}", entrant.bytes_per_key)
+            };
+            println!(
+                "| {name} | {} | {cpu:.0} | {:.2} | {pipelined:.0} | {unpipelined:.0} | {p50:.0} | {p99:.0} | {bytes} |",
+                contender.label,
+                cpu / set_cpu,
+            );
+        }
+    }
+}
+
+struct Entrant {
+    client: Connection,
+    load: Load,
+    bytes_per_key: f64,
+    rounds: Vec<[f64; 5]>,
+    /// The server, and its replica if it has one.
+    servers: Vec<Server>,
+}
+
+impl Entrant {
+    /// Starts the servers, and calls every key once.
+    fn start(contender: &Contender, keys: u64, replica: bool) -> Self {
+        let builder = contender.server.clone().config("repl-diskless-sync-delay 0");
+        let (server, mut client) = builder.clone().start().connected();
+        let mut load = Load::new(server.port(), &contender.prepare(&mut client), keys);
+        let mut servers = vec![server];
+        if replica {
+            servers.push(
+                builder.config(&format!("replicaof 127.0.0.1 {}", servers[0].port())).start(),
+            );
+            wait_until("the replica is online", || {
+                client.run("INFO replication").to_string().contains("state=online")
+            });
+        }
+        load.run(1, 1, 1);
+        let before = client.figure("memory", "used_memory") as f64;
+        load.run(4, 100, keys as usize);
+        let bytes_per_key = (client.figure("memory", "used_memory") as f64 - before) / keys as f64;
+        Self { client, load, bytes_per_key, rounds: Vec::new(), servers }
+    }
+
+    fn round(&mut self) {
+        let thousands_a_second =
+            |calls: usize, began: Instant| calls as f64 / began.elapsed().as_secs_f64() / 1e3;
+        let (cpu_before, began) = (self.cpu_seconds(), Instant::now());
+        self.load.run(4, 100, PIPELINED_CALLS);
+        let pipelined = thousands_a_second(PIPELINED_CALLS, began);
+        let cpu = (self.cpu_seconds() - cpu_before) * 1e9 / PIPELINED_CALLS as f64;
+
+        let began = Instant::now();
+        self.load.run(16, 1, 2 * SINGLE_CALLS);
+        let unpipelined = thousands_a_second(2 * SINGLE_CALLS, began);
+
+        let mut trips = self.load.run(1, 1, SINGLE_CALLS);
+        trips.sort_unstable();
+        let percentile = |percent: usize| trips[trips.len() * percent / 100].as_secs_f64() * 1e6;
+        self.rounds.push([cpu, pipelined, unpipelined, percentile(50), percentile(99)]);
+
+        // A replica that is still catching up would take time from the next contender.
+        for replica in &self.servers[1..] {
+            let (sent, mut replica) =
+                (self.client.figure("replication", "master_repl_offset"), replica.connect());
+            wait_until("the replica has caught up", || {
+                replica.figure("replication", "slave_repl_offset") >= sent
+            });
+        }
+    }
+
+    fn cpu_seconds(&mut self) -> f64 {
+        let info = self.client.info("cpu");
+        ["used_cpu_user", "used_cpu_sys"]
+            .iter()
+            .map(|name| info[*name].parse::<f64>().expect("seconds"))
+            .sum()
+    }
+
+    fn medians(&self) -> [f64; 5] {
+        std::array::from_fn(|column| {
+            let mut figures: Vec<_> = self.rounds.iter().map(|round| round[column]).collect();
+            figures.sort_by(f64::total_cmp);
+            figures[figures.len() / 2]
+        })
+    }
+}
