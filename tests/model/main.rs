@@ -1,0 +1,13 @@
+//! The limiters against a naive model, and against laws that need no model.
+//!
+//! Every run tries the same cases. `PROPTEST_CASES` sets how many, and `PROPTEST_RNG_SEED` which.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod call;
+mod naive;
+mod script;
+mod subject;
+
+mod agreement;
