@@ -11,3 +11,5 @@ mod script;
 mod subject;
 
 mod agreement;
+mod laws;
+mod promises;
