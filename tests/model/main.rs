@@ -12,4 +12,5 @@ mod subject;
 
 mod agreement;
 mod laws;
+mod long_log;
 mod promises;
