@@ -79,7 +79,7 @@ fn main() {
             .config(&format!("ratelimit.policies '{POLICIES}'"))
             .start()
             .connected();
-        version = client.info("server")["redis_version"].clone();
+        version = client.version();
         for (index, row) in rows.iter().enumerate() {
             measure(&server, &mut client, row);
             let dump = server.directory().join(format!("profile.{}", 2 * index + 2));
@@ -93,7 +93,7 @@ fn main() {
         server.shut_down();
     }
 
-    println!("Redis {version}\n");
+    println!("{version}\n");
     println!("| call | instructions | times SET | target | watching adds | allocations |");
     println!("|---|--:|--:|--:|--:|--:|");
     let per_call = |total: u64| total as f64 / (SERVERS * KEYS * BATCHES) as f64;

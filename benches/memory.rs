@@ -6,7 +6,7 @@ mod support;
 use support::{Connection, Memory, SECOND, START, Server, Session, module_path, wait_until};
 
 fn main() {
-    println!("Redis {}\n", Server::start().1.info("server")["redis_version"]);
+    println!("{}\n", Server::start().1.version());
     println!("| what | bytes | beside | bytes | ratio |\n|---|--:|---|--:|--:|");
     small_keys();
     logs();

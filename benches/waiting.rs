@@ -11,7 +11,7 @@ const CROWD: usize = 5_000;
 
 fn main() {
     let (server, mut client) = Server::builder().real_clock().start().connected();
-    println!("Redis {}\n", client.info("server")["redis_version"]);
+    println!("{}\n", client.version());
     println!("| what | figure |\n|---|---|");
     lateness(&mut client);
     crowd(&server, &mut client);

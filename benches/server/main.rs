@@ -33,7 +33,7 @@ fn main() {
         std::env::args().skip(1).find(|argument| !argument.starts_with('-')).unwrap_or_default();
     contenders::check_scripts();
     let contenders = contenders::all();
-    println!("Redis {}\n", Server::start().1.info("server")["redis_version"]);
+    println!("{}\n", Server::start().1.version());
     println!(
         "| workload | call | CPU ns | times SET | pipelined k/s | unpipelined k/s | p50 µs | p99 µs | bytes per key |"
     );

@@ -2,12 +2,33 @@
 
 use crate::algorithm::Change;
 use crate::error::Result;
-use crate::units::Instant;
+use crate::units::{Instant, Span};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Access {
     Read,
     Write,
+}
+
+/// When a string expires: on the first whole second at which its limit is full.
+///
+/// So a key that is used a few times a second is not deleted and made again between calls, and
+/// most writes have an expiry that was seen before, which is cheaper to replicate.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Expiry(u64);
+
+impl Expiry {
+    pub(super) fn after(full_at: Instant) -> Self {
+        Self(full_at.micros().div_ceil(Span::SECOND.micros()))
+    }
+
+    pub fn seconds(self) -> u64 {
+        self.0
+    }
+
+    pub fn millis(self) -> u64 {
+        self.0 * 1_000
+    }
 }
 
 pub trait Keyspace {
@@ -35,8 +56,8 @@ pub trait Key {
     /// Fails if `change` could not be committed, so that `commit` need not.
     fn check(&self, change: &Change) -> Result<()>;
 
-    /// Stores and replicates `change`. The key must expire within a second after `full_at`.
-    fn commit(&mut self, change: &Change, full_at: Instant);
+    /// Stores and replicates `change`.
+    fn commit(&mut self, change: &Change, expiry: Expiry);
 }
 
 /// A key that holds a sorted set or nothing. Each method takes O(log n) for each member it touches.

@@ -3,7 +3,7 @@
 use arrayvec::ArrayVec;
 
 use super::ban;
-use super::keyspace::{Access, Key, Keyspace};
+use super::keyspace::{Access, Expiry, Key, Keyspace};
 use super::outcome::{Fate, Outcome};
 use crate::algorithm::throttle::Throttle;
 use crate::algorithm::{Algorithm, Ask, Change, Verdict};
@@ -69,7 +69,7 @@ pub fn run<K: Keyspace, const N: usize>(
     let mut outcomes = ArrayVec::new();
     for (key, plan) in &mut plans {
         if let (Access::Write, Some(key), Some(change)) = (access, key, &plan.change) {
-            key.commit(change, plan.outcome.full_at);
+            key.commit(change, Expiry::after(plan.outcome.full_at));
         }
         outcomes.push(plan.outcome);
     }
@@ -129,7 +129,7 @@ pub fn throttle<K: Keyspace>(
     let decision = rule.decide(key.value(), quantity, now)?;
     if let Some(change) = &decision.change {
         key.check(change)?;
-        key.commit(change, decision.full_at);
+        key.commit(change, Expiry::after(decision.full_at));
     }
     Ok(Outcome::of(&decision, rule.limit()))
 }

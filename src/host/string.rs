@@ -9,12 +9,10 @@ use std::slice;
 use super::api::{OK, OwnedWord, RedisModuleString, Word, api, raw};
 use super::builtins::{PEXPIREAT, SET, SETRANGE, UNLINK};
 use super::call::Call;
-use super::expiry::Expiry;
 use super::handle::Handle;
 use crate::algorithm::Change;
-use crate::engine::{Access, Key};
+use crate::engine::{Access, Expiry, Key};
 use crate::error::Result;
-use crate::units::Instant;
 
 /// Up to this size one `SET` is shorter than a transaction of patches, and cheaper.
 const SENT_WHOLE_BYTES: usize = 192;
@@ -128,6 +126,7 @@ impl<'a> ServerString<'a> {
         };
         send(&self.call.host.builtins.zero, start);
         runs.iter().for_each(|(offset, bytes)| send(&OwnedWord::number(*offset), bytes));
+        // The expiry of a busy log usually stands.
         if self.handle.expiry() != Some(expiry.millis()) {
             let at = self.expire(expiry);
             // SAFETY: the arguments fit the format.
@@ -199,8 +198,7 @@ impl Key for ServerString<'_> {
     }
 
     #[inline(always)]
-    fn commit(&mut self, change: &Change, full_at: Instant) {
-        let expiry = Expiry::after(full_at);
+    fn commit(&mut self, change: &Change, expiry: Expiry) {
         match change {
             Change::Store(record) => self.replace(record.as_bytes(), expiry),
             Change::Rewrite(bytes) => self.replace(bytes, expiry),

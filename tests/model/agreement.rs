@@ -38,9 +38,6 @@ fn compare(subject: &mut impl Subject, script: &[Step]) -> TestCaseResult {
         }
         for key in KEYS {
             let expected = model.expiry(key);
-            if let Some(exact) = expected {
-                subject.trim_expiry(key, exact);
-            }
             prop_assert_eq!(subject.expiry(key), expected, "step {}: expiry of {}", index, key);
         }
     }

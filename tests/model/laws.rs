@@ -39,9 +39,11 @@ fn undoing<T>(memory: &mut Memory, action: impl FnOnce(&mut Memory) -> T) -> T {
     result
 }
 
-/// The reply that `call` would get so many milliseconds from now.
+/// The reply that `call` would get so many milliseconds from now, by its rule alone: an expiry
+/// that an older rule set could let it in sooner.
 fn ask_after(memory: &mut Memory, millis: i64, call: &Call) -> Reply {
     undoing(memory, |memory| {
+        memory.keys.values_mut().for_each(|key| key.expiry = None);
         memory.set_clock(memory.now + millis as u64 * MILLISECOND);
         memory.ask(call)
     })

@@ -19,9 +19,6 @@ pub trait Subject {
 
     /// In Unix milliseconds, or `None` if there is no such key.
     fn expiry(&mut self, key: &str) -> Option<u64>;
-
-    /// Undoes any rounding of an expiry that should be `exact`.
-    fn trim_expiry(&mut self, _key: &str, _exact: u64) {}
 }
 
 impl Subject for Memory {
@@ -77,18 +74,6 @@ impl Subject for (Server, Connection) {
         match self.1.run(&format!("PEXPIRETIME {key}")).integer() {
             -2 => None,
             last => Some(last.try_into().expect("every key expires")),
-        }
-    }
-
-    /// A server rounds a long log's expiry up to a second, to replicate it less often.
-    fn trim_expiry(&mut self, key: &str, exact: u64) {
-        const LONGEST_UNROUNDED: i64 = 192;
-        let rounded = exact.next_multiple_of(1_000);
-        if rounded != exact
-            && self.expiry(key) == Some(rounded)
-            && self.1.run(&format!("STRLEN {key}")).integer() > LONGEST_UNROUNDED
-        {
-            self.1.check(&format!("PEXPIREAT {key} {exact}"), "1");
         }
     }
 }

@@ -52,6 +52,15 @@ impl Connection {
         fields.map(|(name, value)| (name.into(), value.into())).collect()
     }
 
+    /// Such as `Redis 7.0.15`.
+    pub fn version(&mut self) -> String {
+        let info = self.info("server");
+        match info.get("valkey_version") {
+            Some(version) => format!("Valkey {version}"),
+            None => format!("Redis {}", info["redis_version"]),
+        }
+    }
+
     /// A whole number from `INFO`.
     #[track_caller]
     pub fn figure(&mut self, section: &str, name: &str) -> u64 {

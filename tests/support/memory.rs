@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use ratelimit::internal::{
-    Access, Change, Client, Error, Held, Instant, Key, Keyspace, Module, Output, SortedSet,
+    Access, Change, Client, Error, Expiry, Held, Instant, Key, Keyspace, Module, Output, SortedSet,
 };
 
 use super::reply::{Reply, START, Session};
@@ -227,9 +227,9 @@ impl Key for Open<'_, '_> {
         Ok(())
     }
 
-    fn commit(&mut self, change: &Change, full_at: Instant) {
+    fn commit(&mut self, change: &Change, at: Expiry) {
         let Stored { value: Value::String(value), expiry } = self.write() else { unreachable!() };
-        *expiry = Some(full_at.millis());
+        *expiry = Some(at.millis());
         match change {
             Change::Store(record) => record.as_bytes().clone_into(value),
             Change::Rewrite(bytes) => bytes.clone_into(value),

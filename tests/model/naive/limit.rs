@@ -71,8 +71,9 @@ impl Case<'_> {
         }
     }
 
+    /// Replies follow the rule, even if the key's old expiry will come first.
     fn usage_at(self, time: u64) -> Usage {
-        match self.key.filter(|key| key.lives_at(time)).map(|key| &key.state) {
+        match self.key.map(|key| &key.state) {
             Some(State::Used(written)) => written.under(self.rule).at(time),
             _ => Usage::none(self.rule, time),
         }
@@ -87,10 +88,7 @@ impl Case<'_> {
     }
 
     fn wait_for_turn(self) -> i64 {
-        // A charge replaces the key's expiry. Without one, the old expiry may empty the queue.
-        let ahead = self.usage_at(self.now);
-        let ahead_at = |time| if self.cost > 0 { ahead.at(time) } else { self.usage_at(time) };
-        millis_until(self.now, |time| self.has_turn(&ahead_at(time)))
+        millis_until(self.now, |time| self.has_turn(&self.usage_at(time)))
     }
 
     fn passes_at(self, time: u64) -> bool {

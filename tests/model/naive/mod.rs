@@ -13,7 +13,7 @@ mod usage;
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::call::{Call, Checked, DAY, Limit, MILLISECOND, Mode, Rule};
-use crate::support::{Reply, START};
+use crate::support::{Reply, SECOND, START};
 
 pub use calendar::{aligned_start, month_start};
 pub use limit::is_valid;
@@ -69,7 +69,8 @@ struct Key {
 
 impl Key {
     fn new(state: State, full: u64) -> Self {
-        Self { state, expiry: full.div_ceil(MILLISECOND) }
+        let step = if matches!(state, State::Leases(_)) { MILLISECOND } else { SECOND };
+        Self { state, expiry: full.next_multiple_of(step) / MILLISECOND }
     }
 
     fn lives_at(&self, time: u64) -> bool {
