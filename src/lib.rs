@@ -39,7 +39,7 @@ mod words;
 pub mod internal {
     pub use crate::algorithm::Change;
     pub use crate::command::{Client, Held, Module, Output};
-    pub use crate::engine::{Access, Expiry, Key, Keyspace, SortedSet};
+    pub use crate::engine::{Access, Expiry, Key, Keyspace, SortedSet, Written};
     pub use crate::error::Error;
     pub use crate::units::Instant;
 }

@@ -59,6 +59,10 @@ impl Span {
         self.0.div_ceil(1_000)
     }
 
+    pub fn whole_seconds(self) -> Option<u64> {
+        self.0.is_multiple_of(Self::SECOND.0).then_some(self.0 / Self::SECOND.0)
+    }
+
     pub const fn times(self, factor: u64) -> Self {
         Self(self.0 * factor)
     }

@@ -8,6 +8,11 @@ use crate::units::Span;
 /// No number or duration is longer, so a huge argument is refused unread.
 const MAX_NUMBER_BYTES: usize = 64;
 
+pub const DURATION: &str =
+    "seconds, or a number with ms, s, m, h, d or w, from 1ms to 3650d (such as 60, 0.5 or 15m)";
+const DURATION_WITH_UNIT: &str =
+    "a number with a unit (ms, s, m, h, d or w): 0ms, or from 1ms to 3650d (such as 500ms or 5s)";
+
 /// The words of a call or a rule that are still to be read.
 pub struct Words<'a, W>(&'a [W]);
 
@@ -20,29 +25,39 @@ impl<'a, W: AsRef<[u8]>> Words<'a, W> {
         self.0.first().map(W::as_ref)
     }
 
+    #[inline(always)]
     pub fn next(&mut self) -> Option<&'a [u8]> {
         self.0.split_off_first().map(W::as_ref)
     }
 
     /// The next word, which the grammar calls `name`.
-    pub fn expect(&mut self, name: &str) -> Result<&'a [u8]> {
-        self.next().ok_or_else(|| missing(name))
+    #[inline(always)]
+    pub fn expect(&mut self, name: &str, accepted: &str) -> Result<&'a [u8]> {
+        self.next().ok_or_else(|| missing(name, accepted))
     }
 
     #[inline(always)]
     pub fn count(&mut self, name: &str, range: RangeInclusive<u64>) -> Result<u64> {
-        count(name, self.expect(name)?, range)
+        count(name, self.expect(name, "a whole number")?, range)
     }
 
     #[inline(always)]
     pub fn duration(&mut self, name: &str) -> Result<Span> {
-        duration(name, self.expect(name)?)
+        duration(name, self.expect(name, DURATION)?)
+    }
+
+    /// A mode's duration. It needs a unit, because Redis users read `BLOCK 5000` as milliseconds.
+    pub fn duration_with_unit(&mut self, name: &str) -> Result<Span> {
+        let word = self.expect(name, DURATION_WITH_UNIT)?;
+        span(word, None)
+            .filter(|span| *span == Span::ZERO || *span >= Span::MILLISECOND)
+            .ok_or_else(|| invalid_duration(name, word, DURATION_WITH_UNIT))
     }
 }
 
 #[cold]
-fn missing(name: &str) -> Error {
-    Error::new(format_args!("missing {name}"))
+fn missing(name: &str, accepted: &str) -> Error {
+    Error::new(format_args!("missing {name}: expected {accepted}"))
 }
 
 /// Whether `word` is `keyword`, in any case.
@@ -106,19 +121,9 @@ fn invalid_count(name: &str, word: &[u8], range: RangeInclusive<u64>) -> Error {
 /// A period, ban or time to live. A bare number is seconds.
 #[inline(always)]
 pub fn duration(name: &str, word: &[u8]) -> Result<Span> {
-    const ACCEPTED: &str =
-        "seconds, or a number with ms, s, m, h, d or w, from 1ms to 3650d (such as 60, 0.5 or 15m)";
     span(word, Some(Span::SECOND))
         .filter(|span| *span >= Span::MILLISECOND)
-        .ok_or_else(|| invalid_duration(name, word, ACCEPTED))
-}
-
-/// A mode's duration. It needs a unit, because Redis users read `BLOCK 5000` as milliseconds.
-pub fn duration_with_unit(name: &str, word: &[u8]) -> Result<Span> {
-    const ACCEPTED: &str = "a number with a unit (ms, s, m, h, d or w), 0ms or from 1ms to 3650d (such as 500ms or 5s)";
-    span(word, None)
-        .filter(|span| *span == Span::ZERO || *span >= Span::MILLISECOND)
-        .ok_or_else(|| invalid_duration(name, word, ACCEPTED))
+        .ok_or_else(|| invalid_duration(name, word, DURATION))
 }
 
 /// Whether `word` was meant as a duration rather than a keyword, valid or not.

@@ -31,7 +31,7 @@ pub struct Counter {
 }
 
 impl Counter {
-    #[inline]
+    #[inline(always)]
     pub(super) fn open(&self, prior: Prior, now: Instant) -> Result<Estimate> {
         let (written, usage) = match prior {
             Prior::Own(fields) => read(fields).map(|(counts, usage)| (Some(counts), usage))?,
@@ -54,7 +54,7 @@ pub fn usage(fields: Fields) -> Result<Usage> {
     Ok(read(fields)?.1)
 }
 
-#[inline]
+#[inline(always)]
 fn read(mut fields: Fields) -> Result<(Counts, Usage)> {
     let (since, period) = (fields.instant()?, Span::from_micros(fields.get::<WIDE>()?));
     sound((Span::MILLISECOND..=Span::LONGEST).contains(&period))?;

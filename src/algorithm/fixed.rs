@@ -48,7 +48,7 @@ pub enum Window {
 
 impl Window {
     /// The window that a unit taken at `instant` opens or falls in.
-    #[inline]
+    #[inline(always)]
     fn around(&self, instant: Instant) -> Result<Range<Instant>> {
         let (start, period) = match *self {
             Self::FromFirst(period) | Self::Renewed(period) => (instant, period),
@@ -63,7 +63,7 @@ impl Window {
 }
 
 impl Fixed {
-    #[inline]
+    #[inline(always)]
     pub(super) fn open(&self, prior: Prior, now: Instant) -> Result<Count<'_>> {
         let usage = match prior {
             Prior::Own(fields) => Usage::read(fields)?,

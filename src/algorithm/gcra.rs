@@ -49,7 +49,7 @@ impl Gcra {
         self.burst
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn open(&self, tag: u8, prior: Prior, now: Instant) -> Result<Bucket<'_>> {
         let (written, level) = match prior {
             Prior::Inherited(usage) => (usage.since, self.drops(usage.units)),
@@ -75,7 +75,7 @@ pub fn usage(fields: Fields) -> Result<Usage> {
 }
 
 /// The state in whole units, rounded up, and its level in fixed point.
-#[inline]
+#[inline(always)]
 fn read(mut fields: Fields) -> Result<(Usage, u128)> {
     let since = fields.instant()?;
     let exact = u128::from(fields.get::<8>()?) | u128::from(fields.get::<5>()?) << 64;

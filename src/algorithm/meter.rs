@@ -101,7 +101,7 @@ pub fn decide(mut meter: impl Meter, ask: Ask, cost: u64, now: Instant) -> Resul
             (_, Verdict::Later(_)) => meter.knock(),
             (_, Verdict::Never) => false,
         };
-    let full_at = meter.full_at();
+    let (remaining, full_at) = (meter.remaining(), meter.full_at());
     let change = match changed {
         false => None,
         true if full_at == Instant::PAST => Some(Change::Delete),
@@ -112,7 +112,7 @@ pub fn decide(mut meter: impl Meter, ask: Ask, cost: u64, now: Instant) -> Resul
         Verdict::Later(_) if changed => Verdict::Later(meter.room_at(cost)),
         verdict => verdict,
     };
-    Ok(Decision { verdict, remaining: meter.remaining(), full_at, change })
+    Ok(Decision { verdict, remaining, full_at, change })
 }
 
 #[inline(always)]

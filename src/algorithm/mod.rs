@@ -40,7 +40,7 @@ pub enum Kind {
 }
 
 impl Kind {
-    /// Each kind and its name, in the order of declaration.
+    /// In the order of declaration.
     pub const NAMES: [&str; 8] =
         ["gcra", "fixed", "sliding_log", "sliding_counter", "token", "leaky", "lease", "throttle"];
 
@@ -111,18 +111,29 @@ impl Algorithm {
         cost: u64,
         now: Instant,
     ) -> Result<Decision> {
-        let prior = |tag| prior(stored, tag, self.limit());
+        let limit = self.limit();
         match self {
             Self::Gcra(rule) => {
-                decide(rule.open(gcra::TAG, prior(gcra::TAG)?, now)?, ask, cost, now)
+                decide(rule.open(gcra::TAG, prior(stored, gcra::TAG, limit)?, now)?, ask, cost, now)
             }
-            Self::Leaky(rule) => {
-                decide(rule.open(gcra::QUEUE_TAG, prior(gcra::QUEUE_TAG)?, now)?, ask, cost, now)
+            Self::Leaky(rule) => decide(
+                rule.open(gcra::QUEUE_TAG, prior(stored, gcra::QUEUE_TAG, limit)?, now)?,
+                ask,
+                cost,
+                now,
+            ),
+            Self::Fixed(rule) => {
+                decide(rule.open(prior(stored, fixed::TAG, limit)?, now)?, ask, cost, now)
             }
-            Self::Fixed(rule) => decide(rule.open(prior(fixed::TAG)?, now)?, ask, cost, now),
-            Self::Log(rule) => decide(rule.open(prior(log::TAG)?, now)?, ask, cost, now),
-            Self::Counter(rule) => decide(rule.open(prior(counter::TAG)?, now)?, ask, cost, now),
-            Self::Token(rule) => decide(rule.open(prior(token::TAG)?, now)?, ask, cost, now),
+            Self::Log(rule) => {
+                decide(rule.open(prior(stored, log::TAG, limit)?, now)?, ask, cost, now)
+            }
+            Self::Counter(rule) => {
+                decide(rule.open(prior(stored, counter::TAG, limit)?, now)?, ask, cost, now)
+            }
+            Self::Token(rule) => {
+                decide(rule.open(prior(stored, token::TAG, limit)?, now)?, ask, cost, now)
+            }
         }
     }
 }

@@ -60,7 +60,7 @@ impl Record {
     }
 
     /// Appends the last field: the units in use past `limit`, left out if there are none.
-    #[inline]
+    #[inline(always)]
     pub fn put_debt(&mut self, units: u64, limit: u64) {
         if units > limit {
             self.put(units - limit, WIDE);
@@ -77,7 +77,7 @@ pub struct Fields<'a>(&'a [u8]);
 
 impl<'a> Fields<'a> {
     /// Splits a value of ours into its letter and its fields.
-    #[inline]
+    #[inline(always)]
     pub fn of(stored: &'a [u8]) -> Result<(u8, Self)> {
         match stored {
             [MAGIC, tag, fields @ ..] => Ok((*tag, Self(fields))),
@@ -94,20 +94,20 @@ impl<'a> Fields<'a> {
         Ok(u64::from_le_bytes(bytes))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn instant(&mut self) -> Result<Instant> {
         let instant = Instant::from_micros(self.get::<WIDE>()?);
         sound(instant <= Instant::LAST).map(|()| instant)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn units(&mut self) -> Result<u64> {
         let units = self.get::<WIDE>()?;
         sound(units <= MAX_IN_USE).map(|()| units)
     }
 
     /// Reads what [`Record::put_debt`] wrote for `units` in use, and checks that the value ends.
-    #[inline]
+    #[inline(always)]
     pub fn debt(mut self, units: u64) -> Result<u64> {
         sound((1..=MAX_IN_USE).contains(&units))?;
         if self.0.is_empty() {
@@ -123,7 +123,7 @@ impl<'a> Fields<'a> {
 }
 
 /// Reports damage unless `holds`.
-#[inline]
+#[inline(always)]
 pub fn sound(holds: bool) -> Result<()> {
     if holds { Ok(()) } else { Err(Error::damaged()) }
 }
@@ -142,13 +142,13 @@ pub struct Usage {
 impl Usage {
     pub const NONE: Self = Self { since: Instant::PAST, units: 0, debt: 0 };
 
-    #[inline]
+    #[inline(always)]
     pub fn read(mut fields: Fields) -> Result<Self> {
         let (since, units) = (fields.instant()?, fields.units()?);
         Ok(Self { since, units, debt: fields.debt(units)? })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn store(tag: u8, since: Instant, units: u64, limit: u64) -> Change {
         let mut record = Record::tagged(tag);
         record.put(since.micros(), WIDE).put(units, WIDE).put_debt(units, limit);

@@ -45,8 +45,14 @@ impl Throttle {
         self.limit
     }
 
+    /// Whether a live key that this rule wrote could hold `arrival`.
+    pub fn expects(&self, arrival: u64, now: Instant) -> bool {
+        let nanos = |instant: Instant| instant.micros() * NANOS_PER_MICRO;
+        (nanos(now - Span::SECOND)..=nanos(now) + self.interval * self.limit).contains(&arrival)
+    }
+
     /// Takes `quantity`, or gives it back if it is negative.
-    pub fn decide(&self, stored: Option<&[u8]>, quantity: i64, now: Instant) -> Result<Decision> {
+    pub fn decide(&self, arrival: Option<u64>, quantity: i64, now: Instant) -> Result<Decision> {
         let increment = (self.interval as i64).checked_mul(quantity).ok_or_else(|| {
             Error::new(
                 "quantity too large: quantity x period / count must fit 63 bits of nanoseconds",
@@ -56,7 +62,7 @@ impl Throttle {
         let after = |nanos: u64| now + Span::from_micros(nanos.div_ceil(NANOS_PER_MICRO));
 
         // The level of the bucket and its size, both in nanoseconds.
-        let level = stored.map_or(Ok(0), arrival)?.saturating_sub(now_nanos);
+        let level = arrival.unwrap_or(0).saturating_sub(now_nanos);
         let size = self.interval * self.limit;
         let wanted = level.saturating_add_signed(increment);
         let (verdict, new_level) = if quantity < 0 || wanted <= size {

@@ -38,7 +38,7 @@ impl Token {
         self.capacity
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn open(&self, prior: Prior, now: Instant) -> Result<Tokens<'_>> {
         let usage = match prior {
             Prior::Own(fields) => Usage::read(fields)?,

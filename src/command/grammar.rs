@@ -15,6 +15,7 @@ pub const MAX_RULE_BYTES: usize = 1_024;
 /// More than any valid rule has.
 const MAX_RULE_WORDS: usize = 12;
 
+const FAMILIES: &str = "GCRA, FIXED, SLIDING, TOKEN or LEAKY";
 pub const MODES: &str = "PEEK, FORCE, REFUND, RESERVE or BLOCK";
 
 /// A limiting command, and the first word of a rule.
@@ -37,9 +38,7 @@ impl Family {
             ("LEAKY", Family::Leaky),
         ];
         let found = NAMES.iter().find(|(name, _)| is(word, name)).map(|(_, family)| *family);
-        found.ok_or_else(|| {
-            Error::invalid("algorithm", word, "GCRA, FIXED, SLIDING, TOKEN or LEAKY")
-        })
+        found.ok_or_else(|| Error::invalid("algorithm", word, FAMILIES))
     }
 }
 
@@ -57,7 +56,7 @@ impl Mode {
     /// Reads the rest of the mode that `word` starts, if it starts one.
     pub fn read<W: AsRef<[u8]>>(word: &[u8], words: &mut Words<W>) -> Result<Option<Self>> {
         let has_age = words.peek().is_some_and(words::looks_like_duration);
-        let mut duration = |name| words::duration_with_unit(name, words.expect(name)?);
+        let mut duration = |name| words.duration_with_unit(name);
         Ok(Some(if is(word, "PEEK") {
             Self::Peek
         } else if is(word, "FORCE") {
@@ -74,6 +73,7 @@ impl Mode {
     }
 
     /// The question for the algorithm. A reply that cannot be held passes only if its turn is now.
+    #[inline(always)]
     pub fn ask(self, can_hold: impl FnOnce() -> bool) -> Ask {
         match self {
             Self::Take | Self::Peek => Ask::Take,
@@ -100,7 +100,7 @@ pub fn rule_from_text(text: &[u8], zones: &Zones) -> Result<Rule> {
     let split = text.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
     let split: ArrayVec<_, MAX_RULE_WORDS> = split.take(MAX_RULE_WORDS).collect();
     let mut words = Words::new(&split);
-    let family = Family::named(words.expect("algorithm")?)?;
+    let family = Family::named(words.expect("algorithm", FAMILIES)?)?;
     rule(family, words, None, zones)
 }
 
@@ -159,7 +159,7 @@ impl<W: AsRef<[u8]>> Reader<'_, '_, W> {
     fn fixed(&mut self, zones: &Zones) -> Result<Algorithm> {
         let limit = self.words.count("limit", 0..=MAX_COUNT)?;
         // `None` is a month.
-        let period = match self.words.expect("period")? {
+        let period = match self.words.expect("period", words::DURATION)? {
             word if words::is_month(word) => None,
             word => Some(words::duration("period", word)?),
         };
@@ -168,7 +168,7 @@ impl<W: AsRef<[u8]>> Reader<'_, '_, W> {
             if is(word, "ALIGNED") {
                 once(&mut placement, Placement::Aligned, word)?;
             } else if is(word, "TZ") {
-                let zone = zones.get(self.words.expect("TZ zone")?)?;
+                let zone = zones.get(self.words.expect("TZ zone", "an IANA name")?)?;
                 once(&mut placement, Placement::Zone(zone), word)?;
             } else if is(word, "RENEW") {
                 once(&mut placement, Placement::Renew, word)?;

@@ -6,7 +6,7 @@ use arrayvec::ArrayVec;
 
 use super::grammar::{self, CallOptions, Family, MAX_RULE_BYTES, MODES, Mode};
 use super::reply::{self, Held, Shape};
-use super::{Client, Module, Policies, usage};
+use super::{Client, Module, Policies, wrong_arity};
 use crate::algorithm::Kind;
 use crate::engine::{self, Access, Limit, Rule};
 use crate::error::{Error, Quoted, Result};
@@ -23,7 +23,7 @@ pub fn limit<C: Client>(
     family: Family,
     args: &[C::Word],
 ) -> Result<()> {
-    let (key, rest) = args.split_first().ok_or_else(|| usage("a key and a rule"))?;
+    let (key, rest) = args.split_first().ok_or_else(|| wrong_arity("a key and a rule"))?;
     let mut options = CallOptions::default();
     let rule = grammar::rule(family, Words::new(rest), Some(&mut options), &module.zones)?;
     let limit = Limit { key, rule: &rule, cost: options.cost.unwrap_or(1) };
@@ -43,9 +43,9 @@ pub fn check<C: Client>(
         return Err(Error::new(format_args!("too many limits: a call takes at most {MAX_LIMITS}")));
     }
     let mode = match access {
-        _ if triples.is_empty() => return Err(usage("key rule cost, for each limit")),
+        _ if triples.is_empty() => return Err(wrong_arity("key rule cost, for each limit")),
         Access::Read if !mode.is_empty() => {
-            return Err(usage("key rule cost, for each limit, and no mode"));
+            return Err(wrong_arity("key rule cost, for each limit, and no mode"));
         }
         Access::Read => Mode::Peek,
         Access::Write => check_mode(Words::new(mode))?,
@@ -123,7 +123,7 @@ fn run<C: Client, const N: usize>(
     if !matches!(mode, Mode::Peek | Mode::Refund(_)) {
         let mut reports = ArrayVec::<_, N>::new();
         for ((limit, outcome), policy) in limits.iter().zip(&outcomes).zip(policy_of) {
-            let (kind, key) = (limit.rule.algorithm.kind(), limit.key.as_ref());
+            let (kind, key) = (limit.rule.algorithm.kind(), limit.key);
             reports.push(Report { fate: outcome.fate, kind, policy: *policy, key });
         }
         module.watch.borrow_mut().record(&reports, now);

@@ -11,6 +11,7 @@ mod throttle;
 mod zones;
 
 use std::cell::{Ref, RefCell};
+use std::rc::Rc;
 
 pub use policies::Policies;
 pub use reply::{Held, Output};
@@ -38,12 +39,11 @@ pub trait Client: Keyspace + Output {
 
 /// All that the module keeps between calls. Limits are not here but in the keyspace.
 ///
-/// Another module can call us back while we touch a key, so calls share this and borrow its parts
-/// mutably only while they run no server code.
+/// Another module can call us back while we touch a key, so no part is borrowed at such a time.
 #[derive(Default)]
 pub struct Module {
     zones: Zones,
-    policies: RefCell<Policies>,
+    policies: RefCell<Rc<Policies>>,
     watch: RefCell<Watch>,
 }
 
@@ -93,12 +93,12 @@ impl Module {
     pub(crate) fn set_policies(&self, policies: Policies, now: Instant) {
         if policies.text() != self.policies().text() {
             self.watch.borrow_mut().set_policies(policies.names(), now);
-            self.policies.replace(policies);
+            self.policies.replace(Rc::new(policies));
         }
     }
 
-    pub(crate) fn policies(&self) -> Ref<'_, Policies> {
-        self.policies.borrow()
+    pub(crate) fn policies(&self) -> Rc<Policies> {
+        Rc::clone(&self.policies.borrow())
     }
 
     pub(crate) fn watch(&self) -> Ref<'_, Watch> {
@@ -106,13 +106,13 @@ impl Module {
     }
 
     /// Counts a call that had one limit and no policy.
-    fn count(&self, kind: Kind, key: &[u8], outcome: &Outcome, now: Instant) {
+    fn count(&self, kind: Kind, key: &dyn AsRef<[u8]>, outcome: &Outcome, now: Instant) {
         let report = Report { fate: outcome.fate, kind, policy: None, key };
         self.watch.borrow_mut().record(&[report], now);
     }
 }
 
 #[cold]
-fn usage(arguments: &str) -> Error {
+fn wrong_arity(arguments: &str) -> Error {
     Error::new(format_args!("wrong number of arguments: expected {arguments}"))
 }

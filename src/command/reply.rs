@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use super::Client;
 use crate::algorithm::Verdict;
 use crate::engine::Outcome;
 use crate::units::Instant;
@@ -97,8 +98,8 @@ impl Held {
     }
 
     /// Writes the reply, once the turn has come.
-    pub fn send(&self, out: &impl Output, now: Instant) {
-        let now = now.max(self.turn);
+    pub fn send(&self, out: &impl Client) {
+        let now = out.now().max(self.turn);
         match self.shape {
             Shape::Plain => plain(out, &self.outcome, now),
             Shape::Listed => listed(out, &[self.outcome], |_| false, now),

@@ -1,9 +1,9 @@
 //! The commands that only look: `RL.INSPECT`, `RL.TOP`, `RL.USAGE` and `RL.EVENTS`.
 
-use super::{Client, Module, Output};
+use super::{Client, Module, Output, wrong_arity};
 use crate::engine;
 use crate::error::{Error, Result};
-use crate::units::{Instant, Span};
+use crate::units::Instant;
 use crate::watch::{Cursor, Glob, KEPT_EVENTS, Watch};
 use crate::words::{self, Words, is, once};
 
@@ -13,7 +13,7 @@ const DEFAULT_EVENTS: u64 = 100;
 
 pub fn inspect<C: Client>(client: &C, args: &[C::Word]) -> Result<()> {
     let [key] = args else {
-        return Err(super::usage("key"));
+        return Err(wrong_arity("key"));
     };
     let now = client.now();
     let Some(state) = engine::inspect(client, key, now)? else {
@@ -39,7 +39,7 @@ pub fn top<C: Client>(watch: &Watch, client: &C, args: &[C::Word]) -> Result<()>
     let count = match args {
         [] => DEFAULT_TOP,
         [count] => words::count("count", count.as_ref(), 1..=MAX_TOP)?,
-        _ => return Err(super::usage("[count]")),
+        _ => return Err(wrong_arity("[count]")),
     };
     let ranked = watch.ranking().top(count as usize, client.now());
     client.array(ranked.len());
@@ -58,14 +58,11 @@ pub fn usage<C: Client>(module: &Module, client: &C, args: &[C::Word]) -> Result
             (from, to, step, Some(module.policies().get(name.as_ref())?.0))
         }
         [_, _, _, option, _] => return Err(Error::invalid("option", option.as_ref(), "POLICY")),
-        _ => return Err(super::usage("from to step [POLICY name]")),
+        _ => return Err(wrong_arity("from to step [POLICY name]")),
     };
     let now = client.now();
     let range = second("from", from.as_ref(), now)?..second("to", to.as_ref(), now)?;
-    let length = words::duration("step", step.as_ref())?;
-    let step = whole_seconds(length).ok_or_else(|| {
-        Error::invalid("step", step.as_ref(), "whole seconds: the finest step is 1s")
-    })?;
+    let step = words::duration("step", step.as_ref())?;
 
     let rows = module.watch().history(policy).rows(range, step, now.seconds())?;
     client.array(rows.len());
@@ -81,7 +78,7 @@ pub fn usage<C: Client>(module: &Module, client: &C, args: &[C::Word]) -> Result
 fn second(name: &str, word: &[u8], now: Instant) -> Result<u64> {
     let end = now.seconds() + 1;
     let second = match word.strip_prefix(b"-") {
-        Some(ago) => whole_seconds(words::duration(name, ago)?).map(|ago| end.saturating_sub(ago)),
+        Some(ago) => words::duration(name, ago)?.whole_seconds().map(|ago| end.saturating_sub(ago)),
         None if is(word, "now") => Some(end),
         None => words::digits(word).filter(|second| *second <= Instant::LAST.seconds()),
     };
@@ -90,18 +87,13 @@ fn second(name: &str, word: &[u8], now: Instant) -> Result<u64> {
     })
 }
 
-fn whole_seconds(span: Span) -> Option<u64> {
-    let second = Span::SECOND.micros();
-    span.micros().is_multiple_of(second).then(|| span.micros() / second)
-}
-
 pub fn events<C: Client>(watch: &Watch, client: &C, args: &[C::Word]) -> Result<()> {
     let mut words = Words::new(args);
-    let cursor = Cursor::parse(words.expect("cursor")?)?;
+    let cursor = Cursor::parse(words.expect("cursor", "0, $ or a cursor")?)?;
     let (mut pattern, mut count) = (None, None);
     while let Some(word) = words.next() {
         if is(word, "MATCH") {
-            once(&mut pattern, Glob::new(words.expect("MATCH pattern")?)?, word)?;
+            once(&mut pattern, Glob::new(words.expect("MATCH pattern", "a glob pattern")?)?, word)?;
         } else if is(word, "COUNT") {
             once(&mut count, words.count("COUNT", 1..=KEPT_EVENTS as u64)?, word)?;
         } else {

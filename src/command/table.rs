@@ -28,19 +28,21 @@ pub enum Action {
     Events,
 }
 
-/// A command's flags, and its ACL categories besides `@ratelimit`.
+/// A command's flags, and its ACL categories.
 pub struct Class {
     pub flags: &'static str,
     pub categories: &'static str,
     pub writes: bool,
 }
 
-const TAKES: Class = Class { flags: "write deny-oom fast", categories: "write fast", writes: true };
+const TAKES: Class =
+    Class { flags: "write deny-oom fast", categories: "write fast ratelimit", writes: true };
 const FREES: Class = Class { flags: "write fast", ..TAKES };
-const READS: Class = Class { flags: "readonly fast", categories: "read fast", writes: false };
+const READS: Class =
+    Class { flags: "readonly fast", categories: "read fast ratelimit", writes: false };
 const REPORTS: Class =
-    Class { flags: "allow-loading allow-stale", categories: "slow", writes: false };
-/// A report that names keys, whatever keys its caller may read.
+    Class { flags: "allow-loading allow-stale", categories: "slow ratelimit", writes: false };
+/// A report that names keys, whatever keys its caller may read. So `+@ratelimit` leaves it out.
 const REVEALS: Class = Class {
     flags: "admin allow-loading allow-stale",
     categories: "admin dangerous slow",

@@ -1,6 +1,6 @@
 //! `CL.THROTTLE`, with redis-cell's arguments and its reply in seconds.
 
-use super::{Client, Module, usage};
+use super::{Client, Module, wrong_arity};
 use crate::algorithm::throttle::Throttle;
 use crate::algorithm::{Kind, Verdict};
 use crate::engine;
@@ -16,7 +16,7 @@ pub fn throttle<C: Client>(module: &Module, client: &C, args: &[C::Word]) -> Res
         [key, max_burst, count, period, last] => {
             (key, max_burst, count, period, quantity(last.as_ref())?)
         }
-        _ => return Err(usage("key max_burst count period [quantity]")),
+        _ => return Err(wrong_arity("key max_burst count period [quantity]")),
     };
     let rule = Throttle::new(
         count("max_burst", unsigned(max_burst.as_ref()), 0..=LARGEST - 1)? + 1,
@@ -26,7 +26,7 @@ pub fn throttle<C: Client>(module: &Module, client: &C, args: &[C::Word]) -> Res
     let now = client.now();
     let outcome = engine::throttle(client, key, &rule, quantity, now)?;
     if quantity > 0 {
-        module.count(Kind::Throttle, key.as_ref(), &outcome, now);
+        module.count(Kind::Throttle, key, &outcome, now);
     }
 
     let seconds_until = |instant: Instant| instant.since(now).micros().div_ceil(1_000_000);

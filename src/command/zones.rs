@@ -43,6 +43,7 @@ impl Zones {
     }
 
     fn find(&self, word: &[u8]) -> Option<TimeZone> {
+        // First, so that a huge word is not read as text.
         if word.len() > MAX_NAME_BYTES {
             return None;
         }

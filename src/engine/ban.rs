@@ -17,7 +17,7 @@ pub fn store(until: Instant) -> Change {
 }
 
 /// The end of the ban, if `stored` is one.
-#[inline]
+#[inline(always)]
 pub fn read(stored: Option<&[u8]>) -> Result<Option<Instant>> {
     let Some((TAG, mut fields)) = stored.map(Fields::of).transpose()? else {
         return Ok(None);

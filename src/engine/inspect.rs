@@ -23,6 +23,7 @@ pub fn inspect<K: Keyspace>(
 ) -> Result<Option<Description>> {
     let describe =
         |kind, used, expiry| Description { kind, used, expiry, banned_until: Instant::PAST };
+    // Opening fails only if the key is of another type.
     let Ok(key) = keyspace.string(name, Access::Read) else {
         let set = keyspace.sorted_set(name, Access::Read)?;
         let expiry = set.expiry();
@@ -31,7 +32,7 @@ pub fn inspect<K: Keyspace>(
     let Some(stored) = key.value() else {
         return Ok(None);
     };
-    Ok(Some(if throttle::arrival(stored).is_ok() {
+    Ok(Some(if throttle::arrival(stored).is_ok() && key.expiry().is_some() {
         describe(Some(Kind::Throttle), None, key.expiry())
     } else if let Some(banned_until) = ban::read(Some(stored))? {
         Description { banned_until, ..describe(None, None, key.expiry()) }

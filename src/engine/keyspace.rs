@@ -31,12 +31,23 @@ impl Expiry {
     }
 }
 
+/// How a commit was replicated.
+#[derive(Clone, Copy)]
+pub enum Written {
+    Whole,
+    InPart,
+    Deleted,
+}
+
 pub trait Keyspace {
     /// One argument of the call.
     type Word: AsRef<[u8]>;
 
     /// Opens a string. A key of another type is a `WRONGTYPE` error.
     fn string<'a>(&'a self, name: &'a Self::Word, access: Access) -> Result<impl Key + 'a>;
+
+    /// Tells others of a commit. They may act on any key, so none may be open.
+    fn announce(&self, name: &Self::Word, written: Written);
 
     /// Opens a sorted set. A key of another type is a `WRONGTYPE` error.
     fn sorted_set<'a>(
@@ -57,7 +68,7 @@ pub trait Key {
     fn check(&self, change: &Change) -> Result<()>;
 
     /// Stores and replicates `change`.
-    fn commit(&mut self, change: &Change, expiry: Expiry);
+    fn commit(&mut self, change: &Change, expiry: Expiry) -> Written;
 }
 
 /// A key that holds a sorted set or nothing. Each method takes O(log n) for each member it touches.

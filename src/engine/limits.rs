@@ -5,9 +5,9 @@ use arrayvec::ArrayVec;
 use super::ban;
 use super::keyspace::{Access, Expiry, Key, Keyspace};
 use super::outcome::{Fate, Outcome};
-use crate::algorithm::throttle::Throttle;
+use crate::algorithm::throttle::{self, Throttle};
 use crate::algorithm::{Algorithm, Ask, Change, Verdict};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::units::{Instant, Span};
 
 /// Everything about a limit but its key and its cost. A policy is one of these with a name.
@@ -45,13 +45,15 @@ pub fn run<K: Keyspace, const N: usize>(
     now: Instant,
 ) -> Result<ArrayVec<Outcome, N>> {
     let mut plans = ArrayVec::<_, N>::new();
-    for limit in limits {
+    for (limit, number) in limits.iter().zip(1..) {
+        let placed =
+            |error: Error| if N > 1 { error.within(format_args!("limit {number}")) } else { error };
         // A closed gate answers whatever the key holds, so it is never opened.
         let key = match limit.rule.is_closed() {
             true => None,
-            false => Some(keyspace.string(limit.key, access)?),
+            false => Some(keyspace.string(limit.key, access).map_err(placed)?),
         };
-        let plan = plan(key.as_ref(), limit.rule, ask, limit.cost, now)?;
+        let plan = plan(key.as_ref(), limit.rule, ask, limit.cost, now).map_err(placed)?;
         plans.push((key, plan));
     }
 
@@ -66,13 +68,15 @@ pub fn run<K: Keyspace, const N: usize>(
         }
     }
 
-    let mut outcomes = ArrayVec::new();
-    for (key, plan) in &mut plans {
+    let (mut outcomes, mut commits) = (ArrayVec::new(), ArrayVec::<_, N>::new());
+    for ((key, plan), limit) in plans.iter_mut().zip(limits) {
         if let (Access::Write, Some(key), Some(change)) = (access, key, &plan.change) {
-            key.commit(change, Expiry::after(plan.outcome.full_at));
+            commits.push((limit.key, key.commit(change, Expiry::after(plan.outcome.full_at))));
         }
         outcomes.push(plan.outcome);
     }
+    drop(plans);
+    commits.iter().for_each(|(name, written)| keyspace.announce(name, *written));
     Ok(outcomes)
 }
 
@@ -126,10 +130,17 @@ pub fn throttle<K: Keyspace>(
     now: Instant,
 ) -> Result<Outcome> {
     let mut key = keyspace.string(name, Access::Write)?;
-    let decision = rule.decide(key.value(), quantity, now)?;
+    let arrival = key.value().map(throttle::arrival).transpose()?;
+    // With no tag to go by, an unlikely time that never expires is somebody's 19-digit id.
+    if arrival.is_some_and(|arrival| !rule.expects(arrival, now)) && key.expiry().is_none() {
+        return Err(Error::foreign());
+    }
+    let decision = rule.decide(arrival, quantity, now)?;
     if let Some(change) = &decision.change {
         key.check(change)?;
-        key.commit(change, Expiry::after(decision.full_at));
+        let written = key.commit(change, Expiry::after(decision.full_at));
+        drop(key);
+        keyspace.announce(name, written);
     }
     Ok(Outcome::of(&decision, rule.limit()))
 }

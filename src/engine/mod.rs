@@ -8,6 +8,6 @@ mod limits;
 mod outcome;
 
 pub use inspect::inspect;
-pub use keyspace::{Access, Expiry, Key, Keyspace, SortedSet};
+pub use keyspace::{Access, Expiry, Key, Keyspace, SortedSet, Written};
 pub use limits::{Limit, Rule, run, throttle};
 pub use outcome::{Fate, Outcome};

@@ -14,21 +14,14 @@ use crate::units::Instant;
 pub const OK: c_int = raw::REDISMODULE_OK as c_int;
 pub const ERR: c_int = raw::REDISMODULE_ERR as c_int;
 
-/// Calls a function of the API that Redis 7.0 has. The module does not load on anything older.
+/// Calls a function that Redis 7.0 has, whose pointer is set because we load on nothing older.
+/// A newer function must be matched as the `Option` that it is.
 macro_rules! api {
     ($function:ident($($argument:expr),* $(,)?)) => {
-        match redis_module::raw::$function {
-            Some(function) => function($($argument),*),
-            None => $crate::host::api::missing(stringify!($function)),
-        }
+        redis_module::raw::$function.unwrap_unchecked()($($argument),*)
     };
 }
 pub(crate) use api;
-
-#[cold]
-pub fn missing(function: &str) -> ! {
-    panic!("the server lacks {function}")
-}
 
 /// A live string of the server's. It is only ever lent out, so it cannot outlive the string.
 #[repr(transparent)]
@@ -48,7 +41,7 @@ impl Word {
 }
 
 impl AsRef<[u8]> for Word {
-    #[inline]
+    #[inline(always)]
     fn as_ref(&self) -> &[u8] {
         let mut len = 0;
         // SAFETY: the string is live, and the server gives its own buffer and length.
@@ -110,7 +103,7 @@ pub unsafe fn log(context: *mut Context, level: &CStr, text: impl Display) {
 }
 
 /// The time that `TIME` would give: from Redis 7.2 it stands still in `MULTI` and in scripts.
-#[inline]
+#[inline(always)]
 pub fn now() -> Instant {
     // SAFETY: the pointer is set once, at load.
     read_clock(unsafe { raw::RedisModule_CachedMicroseconds })
@@ -123,7 +116,7 @@ pub fn live_now() -> Instant {
 }
 
 /// Redis 7.0 offers no clock in microseconds, and itself reads the system's.
-#[inline]
+#[inline(always)]
 fn read_clock(server_clock: Option<unsafe extern "C" fn() -> i64>) -> Instant {
     let micros = match server_clock {
         // SAFETY: it takes no arguments.

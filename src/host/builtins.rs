@@ -44,12 +44,14 @@ impl Builtins {
         Self { missing, pxat: OwnedWord::new(b"PXAT"), zero: OwnedWord::number(0) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn require(&self, names: &[&CStr]) -> Result<()> {
-        match self.missing.iter().find(|name| names.contains(name)) {
-            Some(name) => Err(renamed(name)),
-            None => Ok(()),
+        for name in &self.missing {
+            if names.contains(name) {
+                return Err(renamed(name));
+            }
         }
+        Ok(())
     }
 }
 

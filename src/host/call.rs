@@ -2,13 +2,13 @@
 
 use std::ffi::{c_int, c_long};
 
-use super::api::{self, Context, OK, RedisModuleString, Word, api, raw};
+use super::api::{self, Context, ERR, OK, RedisModuleString, Word, api, raw};
 use super::sorted_set::ServerSortedSet;
-use super::string::ServerString;
+use super::string::{self, ServerString};
 use super::{Host, enter, waiting};
 use crate::command::table::COMMANDS;
 use crate::command::{Client, Held, Output};
-use crate::engine::{Access, Key, Keyspace, SortedSet};
+use crate::engine::{Access, Key, Keyspace, SortedSet, Written};
 use crate::error::{Error, Result};
 use crate::units::Instant;
 
@@ -18,79 +18,74 @@ pub unsafe extern "C" fn entry<const INDEX: usize>(
     words: *mut *mut RedisModuleString,
     count: c_int,
 ) -> c_int {
+    let Some(command) = COMMANDS.get(INDEX) else {
+        return ERR;
+    };
     // SAFETY: the server keeps the context and the words, of which the first is the command's
     // name, until we return.
-    let (reply, args) = unsafe { (Reply::new(context), &Word::slice(words, count as usize)[1..]) };
-    let result = enter(|host| {
-        let call = Call { reply, host, now: api::now() };
-        COMMANDS.get(INDEX).map(|command| host.module.execute(command, &call, args))
-    });
-    match result.flatten() {
-        Some(Ok(())) => {}
-        Some(Err(error)) => reply.error(&error),
-        None => {
-            reply.error(&Error::new("internal error in the ratelimit module; see the server's log"))
+    unsafe {
+        let args = &Word::slice(words, count as usize)[1..];
+        match enter(|host| {
+            host.module.execute(command, &Call::new(context, host, api::now()), args)
+        }) {
+            Some(Ok(())) => {}
+            Some(Err(error)) => reply_error(context, &error),
+            None => reply_error(
+                context,
+                &Error::new("internal error in the ratelimit module; see the server's log"),
+            ),
         }
     }
     OK
 }
 
-/// A live context that can be replied to.
-#[derive(Clone, Copy)]
-pub struct Reply(*mut Context);
+/// # Safety
+/// `context` must be live.
+#[cold]
+pub unsafe fn reply_error(context: *mut Context, error: &Error) {
+    // SAFETY: the server copies the text.
+    unsafe { api!(RedisModule_ReplyWithError(context, api::c_string(error).as_ptr())) };
+}
 
-impl Reply {
+pub struct Call<'a> {
+    context: *mut Context,
+    pub host: &'a Host,
+    now: Instant,
+}
+
+impl<'a> Call<'a> {
     /// # Safety
-    /// `context` must be live for as long as the result is used.
-    pub unsafe fn new(context: *mut Context) -> Self {
-        Self(context)
+    /// `context` must be that of a client, and live for as long as the result.
+    pub unsafe fn new(context: *mut Context, host: &'a Host, now: Instant) -> Self {
+        Self { context, host, now }
     }
 
-    #[cold]
-    pub fn error(self, error: &Error) {
-        // SAFETY: the context is live, and the server copies the text.
-        unsafe { api!(RedisModule_ReplyWithError(self.0, api::c_string(error).as_ptr())) };
+    pub fn context(&self) -> *mut Context {
+        self.context
     }
 }
 
-/// Anything that holds a [`Reply`] is an [`Output`].
-pub trait Replies {
-    fn reply(&self) -> Reply;
-}
-
-impl Replies for Reply {
-    fn reply(&self) -> Reply {
-        *self
-    }
-}
-
-impl Replies for Call<'_> {
-    fn reply(&self) -> Reply {
-        self.reply
-    }
-}
-
-impl<T: Replies> Output for T {
+impl Output for Call<'_> {
     fn array(&self, len: usize) {
         // SAFETY: the context is live.
-        unsafe { api!(RedisModule_ReplyWithArray(self.reply().0, len as c_long)) };
+        unsafe { api!(RedisModule_ReplyWithArray(self.context, len as c_long)) };
     }
 
     fn map(&self, pairs: usize) {
         // SAFETY: the context is live.
-        unsafe { api!(RedisModule_ReplyWithMap(self.reply().0, pairs as c_long)) };
+        unsafe { api!(RedisModule_ReplyWithMap(self.context, pairs as c_long)) };
     }
 
     fn integer(&self, value: i64) {
         // SAFETY: the context is live.
-        unsafe { api!(RedisModule_ReplyWithLongLong(self.reply().0, value)) };
+        unsafe { api!(RedisModule_ReplyWithLongLong(self.context, value)) };
     }
 
     fn bytes(&self, value: &[u8]) {
         // SAFETY: the context is live, and the server copies the bytes.
         unsafe {
             api!(RedisModule_ReplyWithStringBuffer(
-                self.reply().0,
+                self.context,
                 value.as_ptr().cast(),
                 value.len()
             ))
@@ -99,20 +94,7 @@ impl<T: Replies> Output for T {
 
     fn null(&self) {
         // SAFETY: the context is live.
-        unsafe { api!(RedisModule_ReplyWithNull(self.reply().0)) };
-    }
-}
-
-pub struct Call<'a> {
-    reply: Reply,
-    pub host: &'a Host,
-    now: Instant,
-}
-
-impl Call<'_> {
-    /// The command's context, which is live for as long as the call is.
-    pub fn context(&self) -> *mut Context {
-        self.reply.0
+        unsafe { api!(RedisModule_ReplyWithNull(self.context)) };
     }
 }
 
@@ -122,6 +104,11 @@ impl Keyspace for Call<'_> {
     #[inline(always)]
     fn string<'a>(&'a self, name: &'a Word, access: Access) -> Result<impl Key + 'a> {
         ServerString::open(self, name, access)
+    }
+
+    #[inline(always)]
+    fn announce(&self, name: &Word, written: Written) {
+        string::announce(self, name, written);
     }
 
     fn sorted_set<'a>(&'a self, name: &'a Word, access: Access) -> Result<impl SortedSet + 'a> {

@@ -48,8 +48,10 @@ pub unsafe fn register(context: *mut Context) -> Result<()> {
 
 extern "C" fn get(_: *const c_char, _: *mut c_void) -> *mut RedisModuleString {
     let lent = enter(|host| {
-        let text = OwnedWord::new(host.module.policies().text());
-        host.setting.borrow_mut().lent.insert(text).as_ptr()
+        let Setting { pending, lent } = &mut *host.setting.borrow_mut();
+        // To undo a failed `CONFIG SET`, the server sets the old text only if it reads another.
+        let applied = host.module.policies();
+        lent.insert(OwnedWord::new(pending.as_ref().unwrap_or(&applied).text())).as_ptr()
     });
     lent.unwrap_or(ptr::null_mut())
 }

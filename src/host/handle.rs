@@ -47,7 +47,7 @@ impl<'a> Handle<'a> {
 }
 
 impl Drop for Handle<'_> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         // SAFETY: the key is open or null, and its call is still in progress.
         unsafe { api!(RedisModule_CloseKey(self.key)) }

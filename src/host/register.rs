@@ -54,8 +54,9 @@ pub unsafe fn commands(context: *mut Context) -> Result<()> {
                 continue;
             }
             let registered = api!(RedisModule_GetCommand(context, name.as_ptr()));
-            let own = if has_category { " ratelimit" } else { "" };
-            let categories = c_string(format_args!("{}{own}", command.class.categories));
+            let all = command.class.categories;
+            let categories =
+                c_string(if has_category { all } else { all.trim_end_matches(" ratelimit") });
             let categorised = raw::RedisModule_SetCommandACLCategories
                 .is_none_or(|set| set(registered, categories.as_ptr()) == OK);
             if !categorised || describe(registered, command) != OK {

@@ -3,15 +3,17 @@
 //! A replica or an append-only file gets the bytes and an absolute expiry, never our command,
 //! which would read another clock. So neither needs the module.
 
-use std::ffi::{CStr, c_int};
+use std::ffi::c_int;
 use std::slice;
+
+use arrayvec::ArrayVec;
 
 use super::api::{OK, OwnedWord, RedisModuleString, Word, api, raw};
 use super::builtins::{PEXPIREAT, SET, SETRANGE, UNLINK};
 use super::call::Call;
 use super::handle::Handle;
 use crate::algorithm::Change;
-use crate::engine::{Access, Expiry, Key};
+use crate::engine::{Access, Expiry, Key, Written};
 use crate::error::Result;
 
 /// Up to this size one `SET` is shorter than a transaction of patches, and cheaper.
@@ -21,18 +23,19 @@ pub struct ServerString<'a> {
     call: &'a Call<'a>,
     name: &'a Word,
     handle: Handle<'a>,
-    /// The value's own buffer, which only a write through `self` can move.
-    value: *const [u8],
+    /// The value's own buffer, which is good until the commit. Like the server's own commands, we
+    /// trust other modules not to write from an `expired` or `new` event while keys are open.
+    value: Option<*const [u8]>,
 }
 
 impl<'a> ServerString<'a> {
     #[inline(always)]
     pub fn open(call: &'a Call, name: &'a Word, access: Access) -> Result<Self> {
         let handle = Handle::open(call, name, access, raw::REDISMODULE_KEYTYPE_STRING)?;
-        let mut string = Self { call, name, handle, value: &[] };
+        let mut string = Self { call, name, handle, value: None };
         if string.handle.exists {
             // Asked only for reading, the server never copies a large value.
-            string.value = string.buffer(raw::REDISMODULE_READ);
+            string.value = Some(string.buffer(raw::REDISMODULE_READ));
         }
         Ok(string)
     }
@@ -51,36 +54,34 @@ impl<'a> ServerString<'a> {
     #[inline(always)]
     fn bytes_mut(&mut self) -> &mut [u8] {
         let buffer = self.buffer(raw::REDISMODULE_WRITE);
-        self.value = buffer;
-        self.handle.exists = true;
         // SAFETY: the server has made the buffer ours alone, and we borrow `self` with it.
         unsafe { slice::from_raw_parts_mut(buffer.cast(), buffer.len()) }
     }
 
     #[inline(always)]
-    fn replace(&mut self, bytes: &[u8], expiry: Expiry) {
-        if bytes.len() != self.value.len() {
-            self.resize(bytes.len());
+    fn replace(&mut self, old_len: Option<usize>, bytes: &[u8], expiry: Expiry) -> Written {
+        if old_len != Some(bytes.len()) {
+            self.resize(old_len, bytes.len());
         }
         self.bytes_mut().copy_from_slice(bytes);
-        self.send_whole(expiry);
+        self.send_whole(bytes, expiry)
     }
 
-    fn resize(&mut self, len: usize) {
+    fn resize(&mut self, old_len: Option<usize>, len: usize) {
         // SAFETY: the key is open for writing, and the caller takes the buffer anew.
         let truncate = |len| unsafe { api!(RedisModule_StringTruncate(self.handle.as_ptr(), len)) };
         // A string that grows is given twice the room, and gives it back when it shrinks to less
         // than half. Setting a new string would waste none, but would announce a new key.
-        if self.handle.exists && len > self.value.len() {
+        if old_len.is_some_and(|old_len| len > old_len) {
             truncate(len + 1);
         }
         truncate(len);
     }
 
     #[inline(always)]
-    fn send_whole(&mut self, expiry: Expiry) {
+    fn send_whole(&mut self, bytes: &[u8], expiry: Expiry) -> Written {
         let (context, name) = (self.call.context(), self.name.as_ptr());
-        let (value, len) = (self.value.cast::<u8>(), self.value.len());
+        let (value, len) = (bytes.as_ptr(), bytes.len());
         let (pxat, at) = (self.call.host.builtins.pxat.as_ptr(), self.expire(expiry));
         // SAFETY: the arguments fit the format.
         replicated(unsafe {
@@ -95,17 +96,18 @@ impl<'a> ServerString<'a> {
                 at
             ))
         });
-        self.announce(raw::REDISMODULE_NOTIFY_STRING, c"set");
+        Written::Whole
     }
 
-    fn patch(&mut self, start: &[u8], runs: &[(usize, Vec<u8>)], expiry: Expiry) {
+    fn patch(&mut self, start: &[u8], runs: &[(usize, Vec<u8>)], expiry: Expiry) -> Written {
         let value = self.bytes_mut();
         value[..start.len()].copy_from_slice(start);
         for (offset, bytes) in runs {
             value[*offset..][..bytes.len()].copy_from_slice(bytes);
         }
-        if value.len() <= SENT_WHOLE_BYTES {
-            return self.send_whole(expiry);
+        // A short value is copied out, because giving a key its first expiry may move it.
+        if let Ok(whole) = ArrayVec::<u8, SENT_WHOLE_BYTES>::try_from(&*value) {
+            return self.send_whole(&whole, expiry);
         }
 
         let (context, name) = (self.call.context(), self.name.as_ptr());
@@ -134,7 +136,7 @@ impl<'a> ServerString<'a> {
                 api!(RedisModule_Replicate(context, PEXPIREAT.as_ptr(), c"ss".as_ptr(), name, at))
             });
         }
-        self.announce(raw::REDISMODULE_NOTIFY_STRING, c"setrange");
+        Written::InPart
     }
 
     /// Sets the expiry, and returns its text to replicate at once.
@@ -145,8 +147,7 @@ impl<'a> ServerString<'a> {
         self.call.host.expiries.borrow_mut().get(expiry)
     }
 
-    fn delete(&mut self) {
-        (self.handle.exists, self.value) = (false, &[]);
+    fn delete(&mut self) -> Written {
         // SAFETY: the key is open for writing, and the argument fits the format.
         replicated(unsafe {
             api!(RedisModule_DeleteKey(self.handle.as_ptr()));
@@ -157,18 +158,22 @@ impl<'a> ServerString<'a> {
                 self.name.as_ptr()
             ))
         });
-        self.announce(raw::REDISMODULE_NOTIFY_GENERIC, c"del");
+        Written::Deleted
     }
+}
 
-    /// Trips `WATCH` and client tracking, and sends the event that a replica will send too.
-    #[inline(always)]
-    fn announce(&self, class: c_int, event: &CStr) {
-        let (context, name) = (self.call.context(), self.name.as_ptr());
-        // SAFETY: the context and the name are live.
-        unsafe {
-            api!(RedisModule_SignalModifiedKey(context, name));
-            api!(RedisModule_NotifyKeyspaceEvent(context, class, event.as_ptr(), name));
-        }
+/// Trips `WATCH` and client tracking, and sends the event that a replica will send too.
+#[inline(always)]
+pub fn announce(call: &Call, name: &Word, written: Written) {
+    let (class, event) = match written {
+        Written::Whole => (raw::REDISMODULE_NOTIFY_STRING, c"set"),
+        Written::InPart => (raw::REDISMODULE_NOTIFY_STRING, c"setrange"),
+        Written::Deleted => (raw::REDISMODULE_NOTIFY_GENERIC, c"del"),
+    };
+    // SAFETY: the context and the name are live.
+    unsafe {
+        api!(RedisModule_SignalModifiedKey(call.context(), name.as_ptr()));
+        api!(RedisModule_NotifyKeyspaceEvent(call.context(), class, event.as_ptr(), name.as_ptr()));
     }
 }
 
@@ -180,8 +185,9 @@ fn replicated(status: c_int) {
 impl Key for ServerString<'_> {
     #[inline(always)]
     fn value(&self) -> Option<&[u8]> {
-        // SAFETY: see the field. A write needs `&mut self`, so none can happen during the borrow.
-        self.handle.exists.then(|| unsafe { &*self.value })
+        // SAFETY: see the field. A commit clears it, and needs `&mut self`, so cannot happen
+        // during the borrow.
+        self.value.map(|value| unsafe { &*value })
     }
 
     fn expiry(&self) -> Option<u64> {
@@ -198,10 +204,11 @@ impl Key for ServerString<'_> {
     }
 
     #[inline(always)]
-    fn commit(&mut self, change: &Change, expiry: Expiry) {
+    fn commit(&mut self, change: &Change, expiry: Expiry) -> Written {
+        let old_len = self.value.take().map(<*const [u8]>::len);
         match change {
-            Change::Store(record) => self.replace(record.as_bytes(), expiry),
-            Change::Rewrite(bytes) => self.replace(bytes, expiry),
+            Change::Store(record) => self.replace(old_len, record.as_bytes(), expiry),
+            Change::Rewrite(bytes) => self.replace(old_len, bytes, expiry),
             Change::Patch { start, runs } => self.patch(start, runs, expiry),
             Change::Delete => self.delete(),
         }

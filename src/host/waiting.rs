@@ -9,8 +9,8 @@ use std::ffi::{c_int, c_void};
 use std::ptr;
 
 use super::api::{self, Context, OK, RedisModuleString, api, raw};
-use super::call::{Call, Reply};
-use super::{enter, guard};
+use super::call::{Call, reply_error};
+use super::enter;
 use crate::command::Held;
 use crate::error::Error;
 use crate::units::Instant;
@@ -115,16 +115,14 @@ unsafe extern "C" fn on_turn(
     _: *mut *mut RedisModuleString,
     _: c_int,
 ) -> c_int {
-    // SAFETY: the context is live, and its private data is null or the box from `dismiss`.
-    let (reply, held) = unsafe {
-        (
-            Reply::new(context),
-            api!(RedisModule_GetBlockedClientPrivateData(context)).cast::<Held>().as_ref(),
-        )
-    };
-    if let Some(held) = held {
-        guard(|| held.send(&reply, api::live_now()));
-    }
+    // SAFETY: the context is the client's, and its private data is null or the box from `dismiss`.
+    enter(|host| unsafe {
+        if let Some(held) =
+            api!(RedisModule_GetBlockedClientPrivateData(context)).cast::<Held>().as_ref()
+        {
+            held.send(&Call::new(context, host, api::live_now()));
+        }
+    });
     OK
 }
 
@@ -136,8 +134,10 @@ unsafe extern "C" fn on_unblock(
 ) -> c_int {
     // SAFETY: the context is live, and is that of a blocked client.
     unsafe {
-        Reply::new(context)
-            .error(&Error::new("unblocked before the turn came; the booked units stay spent"));
+        reply_error(
+            context,
+            &Error::new("unblocked before the turn came; the booked units stay spent"),
+        );
         on_leave(context, api!(RedisModule_GetBlockedClientHandle(context)));
     }
     OK

@@ -11,6 +11,7 @@ use std::ops::Range;
 
 use crate::engine::Fate;
 use crate::error::{Error, Result};
+use crate::units::Span;
 
 const MAX_ROWS: u64 = 3_600;
 
@@ -116,7 +117,7 @@ impl History {
 
     /// One row for each `step` of `range`, which is first widened to whole blocks of the finest
     /// tier that reaches its start.
-    pub fn rows(&self, range: Range<u64>, step: u64, now: u64) -> Result<Vec<Counts>> {
+    pub fn rows(&self, range: Range<u64>, step: Span, now: u64) -> Result<Vec<Counts>> {
         if self.is_abandoned(now) {
             return Self::default().rows(range, step, now);
         }
@@ -126,12 +127,12 @@ impl History {
         let latest = self.latest.max(now);
         let tier = (TIERS.iter().find(|tier| range.start + tier.reach >= latest))
             .ok_or_else(|| Error::new("invalid range: from must be within the last 31 days"))?;
-        if !step.is_multiple_of(tier.block) {
+        let Some(step) = step.whole_seconds().filter(|step| step.is_multiple_of(tier.block)) else {
             let finest = tier.name;
             return Err(Error::new(format_args!(
                 "invalid step: the finest step for this range is {finest}; use it or a multiple of it"
             )));
-        }
+        };
         let (from, to) = (tier.start(range.start), range.end.next_multiple_of(tier.block));
         let rows = (to - from).div_ceil(step);
         if rows > MAX_ROWS {

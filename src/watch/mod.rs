@@ -39,7 +39,8 @@ pub struct Report<'a> {
     pub kind: Kind,
     /// An index into the names last given to [`Watch::set_policies`].
     pub policy: Option<usize>,
-    pub key: &'a [u8],
+    /// Read only for a refusal.
+    pub key: &'a dyn AsRef<[u8]>,
 }
 
 /// Calls or limits, by their fate.
@@ -98,8 +99,10 @@ impl Watch {
         let mut gravest = Fate::Allowed;
         for limit in limits {
             self.by_kind[limit.kind as usize].add(limit.fate);
-            if let Some(policy) = limit.policy {
-                self.by_policy[policy].1.add(limit.fate, now);
+            if let Some((_, series)) =
+                limit.policy.and_then(|policy| self.by_policy.get_mut(policy))
+            {
+                series.add(limit.fate, now);
             }
             if limit.fate != Fate::Allowed {
                 gravest = gravest.max(limit.fate);
@@ -111,17 +114,19 @@ impl Watch {
 
     #[inline(never)] // Keeps the allowed path's frame small.
     fn note_refusal(&mut self, limit: &Report, now: Instant) {
-        let fingerprint = self.fingerprint(limit.key);
+        let key = limit.key.as_ref();
+        let fingerprint = self.fingerprint(key);
         let (name, is_news) = if limit.fate == Fate::Shadowed {
             ("shadowed", self.repeats.is_news(!fingerprint, now))
         } else {
-            self.ranking.add(fingerprint, limit.key, now);
+            self.ranking.add(fingerprint, key, now);
             let is_news = self.repeats.is_news(fingerprint, now);
             if limit.fate == Fate::Banned { ("banned", true) } else { ("limited", is_news) }
         };
         if is_news {
-            let policy = limit.policy.map(|policy| Rc::clone(&self.by_policy[policy].0));
-            self.events.push(Event { time: now, name, key: Some(shown(limit.key)), policy });
+            let policy =
+                limit.policy.and_then(|policy| Some(Rc::clone(&self.by_policy.get(policy)?.0)));
+            self.events.push(Event { time: now, name, key: Some(shown(key)), policy });
         }
     }
 

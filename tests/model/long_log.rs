@@ -175,3 +175,15 @@ fn ever_longer_periods_keep_the_value_small() {
     }
     assert_eq!(list.entries.len(), 70_000, "no entry may lapse, or the run proves little");
 }
+
+#[test]
+fn an_entry_rounded_up_for_a_long_period_does_not_hold_back_a_short_one() {
+    let mut memory = Memory::default();
+    for _ in 0..10_001 {
+        memory.now += 1;
+        memory.run("RL.SLIDING k 100000 30d");
+    }
+    memory.check("RL.SLIDING k 10 1s", "1 10 0 1000 1001");
+    memory.now += 5_000_000;
+    memory.check("RL.SLIDING k 10 1s COST 10", "0 10 0 0 1000");
+}

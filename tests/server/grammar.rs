@@ -89,7 +89,7 @@ fn a_mistake_is_named_and_changes_nothing() {
         ("GCRA k 5 5M", "1m or 1mo"),
         ("GCRA k 5 1mo", "only FIXED's period can be a month"),
         ("GCRA k 5 60 BURST 0", "invalid BURST '0': expected a whole number from 1"),
-        ("GCRA k 5 60 BURST", "missing BURST"),
+        ("GCRA k 5 60 BURST", "missing BURST: expected a whole number"),
         ("GCRA k 1 1d BURST 36526", "100 years"),
         ("GCRA k 5 60 COST 1 COST 1", "option 'COST' repeats or conflicts"),
         ("GCRA k 5 60 SHADOW shadow", "option 'shadow' repeats or conflicts"),

@@ -29,7 +29,7 @@ fn an_error_in_any_limit_leaves_every_key_untouched() {
     client.run("RL.GCRA full 1 1m");
     let changes = client.figure("persistence", "rdb_changes_since_last_save");
     for (last, error) in [
-        ("list 'GCRA 5 1m' 1", "WRONGTYPE"),
+        ("list 'GCRA 5 1m' 1", "WRONGTYPE limit 3: "),
         ("c 'GCRA 5 1x' 1", "ERR limit 3: invalid period '1x'"),
         ("c 'GCRA 5 1m' -1", "ERR limit 3: invalid cost '-1'"),
         ("c nobody 1", "ERR limit 3: unknown policy 'nobody'"),

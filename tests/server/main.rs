@@ -11,6 +11,7 @@ mod grammar;
 mod jobs;
 mod leases;
 mod manual;
+mod neighbours;
 mod picture;
 mod policies;
 mod race;

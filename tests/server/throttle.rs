@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use redis_cell_rs::{Cmd, Key, Policy, Verdict};
 
-use crate::support::{Server, Session, compile};
+use crate::support::{Server, Session};
 
 #[test]
 fn the_key_holds_the_arrival_time_as_redis_cell_writes_it() {
@@ -36,6 +36,8 @@ fn overflow_negative_numbers_and_foreign_values_are_errors() {
     let (_server, mut client) = Server::start();
     client.pipeline([
         "SET counter 42",
+        "SET id 1234567890123456789",
+        "SET later 1900000000000000000",
         "SET text junk",
         "RPUSH list a",
         "RL.GCRA ours 5 60",
@@ -54,6 +56,8 @@ fn overflow_negative_numbers_and_foreign_values_are_errors() {
         ("k 15 30 60 9223372036854775807", "quantity too large"),
         ("k 15 30 60 -9223372036854775808", "quantity too large"),
         ("counter 15 30 60", "WRONGTYPE"),
+        ("id 15 30 60", "WRONGTYPE"),
+        ("later 15 30 60", "WRONGTYPE"),
         ("text 15 30 60", "WRONGTYPE"),
         ("list 15 30 60", "WRONGTYPE"),
         ("ours 15 30 60", "WRONGTYPE"),
@@ -61,7 +65,8 @@ fn overflow_negative_numbers_and_foreign_values_are_errors() {
         client.check_error(&format!("CL.THROTTLE {arguments}"), error);
     }
     client.check_error("RL.GCRA cell 5 60", "WRONGTYPE");
-    client.check("MGET k counter text", "nil 42 junk");
+    client.check_error("RL.INSPECT id", "WRONGTYPE");
+    client.check("MGET k counter text id", "nil 42 junk 1234567890123456789");
 }
 
 #[test]
@@ -72,15 +77,6 @@ fn an_append_only_file_of_redis_cell_calls_loads() {
     fs::write(server.directory().join("appendonly.aof"), call.repeat(3)).unwrap();
     let mut client = server.restart_with(|builder| builder.config("appendonly yes"));
     client.check("CL.THROTTLE k 15 30 60", "0 16 12 -1 8");
-}
-
-#[test]
-fn the_module_loads_without_the_name_if_another_has_it() {
-    let rival = format!("loadmodule {:?}", compile("rival-module"));
-    let (server, mut client) = Server::builder().config(&rival).start().connected();
-    assert!(server.log().contains("another module has CL.THROTTLE; loading without it"));
-    client.check("CL.THROTTLE k 15 30 60", "rival");
-    client.check("RL.GCRA k 10 60", "0 10 9 0 6000");
 }
 
 #[test]

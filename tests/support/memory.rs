@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use ratelimit::internal::{
     Access, Change, Client, Error, Expiry, Held, Instant, Key, Keyspace, Module, Output, SortedSet,
+    Written,
 };
 
 use super::reply::{Reply, START, Session};
@@ -142,6 +143,8 @@ impl<'c> Keyspace for Call<'c> {
         Open::new(self, name, access, Value::String(Vec::new()))
     }
 
+    fn announce(&self, _: &Self::Word, _: Written) {}
+
     fn sorted_set<'a>(
         &'a self,
         name: &'a Self::Word,
@@ -227,7 +230,7 @@ impl Key for Open<'_, '_> {
         Ok(())
     }
 
-    fn commit(&mut self, change: &Change, at: Expiry) {
+    fn commit(&mut self, change: &Change, at: Expiry) -> Written {
         let Stored { value: Value::String(value), expiry } = self.write() else { unreachable!() };
         *expiry = Some(at.millis());
         match change {
@@ -241,6 +244,7 @@ impl Key for Open<'_, '_> {
             }
             Change::Delete => self.exists = false,
         }
+        if self.exists { Written::Whole } else { Written::Deleted }
     }
 }
 

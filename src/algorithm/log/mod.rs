@@ -37,15 +37,19 @@ impl Log {
     pub(super) fn open<'a>(&'a self, prior: Prior<'a>, now: Instant) -> Result<Window<'a>> {
         let (ring, usage, added) = match prior {
             Prior::Own(fields) => Ring::read(fields).map(|(ring, usage)| (ring, usage, vec![]))?,
-            Prior::Inherited(usage) if usage.since + self.period > now && usage.units > 0 => {
+            Prior::Inherited(usage) if usage.units == 0 => (Ring::NONE, usage, vec![]),
+            Prior::Inherited(usage) => {
                 (Ring::NONE, usage, vec![Entry { at: usage.since, before: 0 }])
             }
-            Prior::Inherited(_) => (Ring::NONE, Usage::NONE, vec![]),
         };
         // After a downgrade, the oldest units are the ones that no longer count.
         let units = usage.units - usage.carried(self.limit)..usage.units;
         let log = Edit { kept: 0..ring.len(), ring, added, units, at: now.max(usage.since) };
         let mut window = Window { rule: self, log };
+        // An entry that a longer period rounded up must not hold this one back.
+        if window.log.ring.newest() > usage.since {
+            window.log.move_newest(window.log.ring.newest().min(usage.since.ceil(window.grid())));
+        }
         window.drop_lapsed();
         Ok(window)
     }
@@ -67,11 +71,11 @@ impl Window<'_> {
 
     fn drop_lapsed(&mut self) {
         let log = &mut self.log;
-        let first = first_where(log.kept.clone(), |index| {
+        let first = first_where(log.indices(), |index| {
             log.time(index) + self.rule.period > log.at && log.before(index + 1) > log.units.start
         });
         log.units.start = log.units.start.max(log.before(first));
-        log.kept.start = first;
+        log.drop_before(first);
     }
 
     /// The step to which entries past [`EXACT_ENTRIES`] are rounded.
@@ -114,10 +118,7 @@ impl Meter for Window<'_> {
         match self.log.newest() {
             Some(newest) if newest >= self.log.at => {}
             // Only a run of ever longer periods gets here. Holding the newest units longer is safe.
-            _ if entries.len() >= MAX_ENTRIES => {
-                let before = self.log.before(entries.end - 1);
-                self.log.replace_from(entries.end - 1, vec![Entry { at, before }]);
-            }
+            _ if entries.len() >= MAX_ENTRIES => self.log.move_newest(at),
             _ => self.log.added.push(Entry { at, before: self.log.units.end }),
         }
         self.log.units.end += cost;

@@ -137,6 +137,10 @@ impl<'a> Ring<'a> {
         self.len
     }
 
+    pub fn newest(&self) -> Instant {
+        self.newest
+    }
+
     /// The place in the ring of the entry that is `index` after the oldest.
     fn place(&self, index: usize) -> usize {
         (self.head + index) % self.shape.capacity
@@ -209,6 +213,19 @@ impl Edit<'_> {
 
     pub fn newest(&self) -> Option<Instant> {
         self.indices().next_back().map(|index| self.time(index))
+    }
+
+    pub fn drop_before(&mut self, index: usize) {
+        if index > self.kept.end {
+            self.added.drain(..index - self.kept.end);
+        }
+        self.kept.start = index.min(self.kept.end);
+    }
+
+    /// Changes the time of the newest entry, which must exist.
+    pub fn move_newest(&mut self, at: Instant) {
+        let index = self.indices().end - 1;
+        self.replace_from(index, vec![Entry { at, before: self.before(index) }]);
     }
 
     /// Replaces the entries from `index` on.
