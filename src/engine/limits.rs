@@ -44,46 +44,57 @@ pub fn run<K: Keyspace, const N: usize>(
     access: Access,
     now: Instant,
 ) -> Result<ArrayVec<Outcome, N>> {
-    let mut plans = ArrayVec::<_, N>::new();
-    for (limit, number) in limits.iter().zip(1..) {
-        let placed =
-            |error: Error| if N > 1 { error.within(format_args!("limit {number}")) } else { error };
-        // A closed gate answers whatever the key holds, so it is never opened.
-        let key = match limit.rule.is_closed() {
-            true => None,
-            false => Some(keyspace.string(limit.key, access).map_err(placed)?),
-        };
-        let plan = plan(key.as_ref(), limit.rule, ask, limit.cost, now).map_err(placed)?;
-        plans.push((key, plan));
-    }
+    let (mut outcomes, mut written) = (ArrayVec::<Outcome, N>::new(), [None; N]);
+    // The keys are open only inside this block.
+    {
+        let mut keys = ArrayVec::<_, N>::new();
+        let mut changes = ArrayVec::<_, N>::new();
+        for (limit, number) in limits.iter().zip(1..) {
+            let placed = |error: Error| {
+                if N > 1 { error.within(format_args!("limit {number}")) } else { error }
+            };
+            // A closed gate answers whatever the key holds, so it is never opened.
+            let key = match limit.rule.is_closed() {
+                true => None,
+                false => Some(keyspace.string(limit.key, access).map_err(placed)?),
+            };
+            let plan = plan(key.as_ref(), limit.rule, ask, limit.cost, now).map_err(placed)?;
+            keys.push(key);
+            outcomes.push(plan.outcome);
+            changes.push(plan.change.filter(|_| access == Access::Write));
+        }
 
-    let settling = matches!(ask, Ask::Force | Ask::Refund(_));
-    let refused = !settling && plans.iter().any(|(_, plan)| !plan.outcome.verdict.is_allowed());
-    for ((key, planned), limit) in plans.iter_mut().zip(limits) {
-        if refused && planned.outcome.fate == Fate::Allowed {
-            *planned = uncharged(key.as_ref(), limit.rule, now)?;
+        let settling = matches!(ask, Ask::Force | Ask::Refund(_));
+        let refused =
+            N > 1 && !settling && outcomes.iter().any(|outcome| !outcome.verdict.is_allowed());
+        for (index, key) in keys.iter().enumerate() {
+            if refused && outcomes[index].fate == Fate::Allowed {
+                outcomes[index] = uncharged(key.as_ref(), limits[index].rule, now)?;
+                changes[index] = None;
+            }
+            if let (Some(key), Some(change)) = (key, &changes[index]) {
+                key.check(change)?;
+            }
         }
-        if let (Access::Write, Some(key), Some(change)) = (access, key, &planned.change) {
-            key.check(change)?;
-        }
-    }
 
-    let (mut outcomes, mut commits) = (ArrayVec::new(), ArrayVec::<_, N>::new());
-    for ((key, plan), limit) in plans.iter_mut().zip(limits) {
-        if let (Access::Write, Some(key), Some(change)) = (access, key, &plan.change) {
-            commits.push((limit.key, key.commit(change, Expiry::after(plan.outcome.full_at))));
+        for (index, key) in keys.iter_mut().enumerate() {
+            if let (Some(key), Some(change)) = (key, &changes[index]) {
+                written[index] = Some(key.commit(change, Expiry::after(outcomes[index].full_at)));
+            }
         }
-        outcomes.push(plan.outcome);
     }
-    drop(plans);
-    commits.iter().for_each(|(name, written)| keyspace.announce(name, *written));
+    for (limit, written) in limits.iter().zip(written) {
+        if let Some(written) = written {
+            keyspace.announce(limit.key, written);
+        }
+    }
     Ok(outcomes)
 }
 
-/// The plan for a limit that would have passed, in a call that another limit refused.
+/// The balance of a limit that would have passed, in a call that another limit refused.
 #[inline(never)]
-fn uncharged(key: Option<&impl Key>, rule: &Rule, now: Instant) -> Result<Plan> {
-    plan(key, rule, Ask::Take, 0, now)
+fn uncharged(key: Option<&impl Key>, rule: &Rule, now: Instant) -> Result<Outcome> {
+    Ok(plan(key, rule, Ask::Take, 0, now)?.outcome)
 }
 
 #[inline(always)]
