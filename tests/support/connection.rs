@@ -7,6 +7,7 @@ use std::time::Duration;
 use redis::Value;
 
 use super::reply::{Reply, Session, split};
+use super::server::wait_until;
 
 /// Only a server that hangs takes this long.
 const TIMEOUT: Duration = Duration::from_secs(120);
@@ -59,6 +60,15 @@ impl Connection {
             Some(version) => format!("Valkey {version}"),
             None => format!("Redis {}", info["redis_version"]),
         }
+    }
+
+    /// Waits until this replica has applied all that `primary` has written so far.
+    pub fn catch_up_with(&mut self, primary: &mut Self) {
+        let written = primary.figure("replication", "master_repl_offset");
+        wait_until("the replica catches up", || {
+            self.info("replication").get("master_link_status").is_some_and(|link| link == "up")
+                && self.figure("replication", "slave_repl_offset") >= written
+        });
     }
 
     /// A whole number from `INFO`.

@@ -4,6 +4,7 @@
 
 mod connection;
 mod memory;
+pub mod mistakes;
 mod random;
 mod reply;
 mod server;

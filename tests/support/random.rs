@@ -1,5 +1,7 @@
 //! A seeded source of numbers (SplitMix64), so that a failure can be run again.
 
+use super::mistakes::Dice;
+
 pub struct Random(pub u64);
 
 impl Random {
@@ -16,5 +18,11 @@ impl Random {
 
     pub fn pick<'a, T>(&mut self, choices: &'a [T]) -> &'a T {
         &choices[self.below(choices.len() as u64) as usize]
+    }
+}
+
+impl Dice for Random {
+    fn roll(&mut self, bound: usize) -> usize {
+        self.below(bound as u64) as usize
     }
 }

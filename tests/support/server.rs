@@ -92,6 +92,13 @@ impl Builder {
         Self { tcp: true, ..self }
     }
 
+    /// Follows `primary`, which must listen on TCP, however far either clock jumps.
+    pub fn replica_of(self, primary: &Server) -> Self {
+        const NEVER: &str = "repl-timeout 2000000000";
+        primary.connect().check(&format!("CONFIG SET {NEVER} repl-diskless-sync-delay 0"), "OK");
+        self.config(NEVER).config(&format!("replicaof 127.0.0.1 {}", primary.port))
+    }
+
     pub fn start(self) -> Server {
         self.try_start().unwrap_or_else(|log| panic!("the server did not start:\n{log}"))
     }
@@ -171,6 +178,24 @@ impl Server {
         // In place, because the server has the file mapped.
         let file = File::options().write(true).open(self.directory().join("clock"));
         file.and_then(|file| file.write_all_at(&micros.to_ne_bytes(), 0)).expect("a clock file");
+    }
+
+    /// The clock, in Unix microseconds.
+    pub fn clock(&self) -> u64 {
+        let bytes = fs::read(self.directory().join("clock")).expect("a clock file");
+        u64::from_ne_bytes(bytes.try_into().expect("eight bytes"))
+    }
+
+    /// Moves the clock on by so many microseconds.
+    pub fn advance(&self, micros: u64) {
+        self.set_clock(self.clock() + micros);
+    }
+
+    /// Sends the server a signal, such as `STOP`.
+    pub fn signal(&self, name: &str) {
+        let kill =
+            Command::new("sh").arg("-c").arg(format!("kill -{name} {}", self.pid())).status();
+        assert!(kill.expect("a shell").success(), "cannot send {name}");
     }
 
     /// `kill -9`.

@@ -1,0 +1,115 @@
+//! Calls with typing mistakes and values with damage, for the seeded tests and for `fuzz/`.
+
+use super::reply::{Reply, split};
+
+/// A source of choices: a seeded generator, or a fuzzer's input.
+pub trait Dice {
+    /// A number below `bound`, which is at most 256.
+    fn roll(&mut self, bound: usize) -> usize;
+
+    fn one_of<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.roll(choices.len())]
+    }
+
+    fn noise(&mut self) -> Vec<u8> {
+        (0..self.roll(24)).map(|_| self.roll(256) as u8).collect()
+    }
+}
+
+/// What the calls below need as `ratelimit.policies`.
+pub const POLICIES: &str = "free: GCRA 3 1s; login: SLIDING 5 15m BAN 1h; trial: FIXED 2 1d SHADOW";
+
+/// A good call that leaves each kind of state in the key `k`.
+pub const WRITES: &[&str] = &[
+    "RL.GCRA k 10 1m BURST 20 COST 3",
+    "RL.GCRA k 3 1s COST 50 FORCE",
+    "RL.GCRA k 1 1m BAN 1h",
+    "RL.FIXED k 10 1m COST 2",
+    "RL.FIXED k 10 1w ALIGNED COST 30 FORCE",
+    "RL.FIXED k 10 1mo TZ Europe/Paris",
+    "RL.FIXED k 2 1m RENEW",
+    "RL.SLIDING k 1000 1m LOG",
+    "RL.SLIDING k 5 1h COST 300 FORCE",
+    "RL.SLIDING k 10 1m COUNTER COST 2",
+    "RL.SLIDING k 10 1m COUNTER COST 30 FORCE",
+    "RL.TOKEN k 10 2 1s COST 4",
+    "RL.TOKEN k 2 1 1m COST 2 RESERVE 1h",
+    "RL.LEAKY k 10 3 1m COST 2",
+    "RL.ACQUIRE k 3 1m ann",
+    "RL.ACQUIRE k 3 1h bob",
+    "CL.THROTTLE k 15 30 60 2",
+];
+
+const OTHERS: &[&str] = &[
+    "RL.GCRA k 10 1m COST 2 REFUND",
+    "RL.GCRA k 1 1s BLOCK 5s",
+    "RL.FIXED k 10 1m COST 2 REFUND 1s",
+    "RL.SLIDING k 1000 1m COST 2 REFUND 1ms",
+    "RL.SLIDING k 2 1m PEEK",
+    "RL.SLIDING k 10 1m COUNTER REFUND 1s",
+    "RL.TOKEN k 10 2 1s REFUND",
+    "RL.LEAKY k 10 3 1m SHADOW RESERVE 10s",
+    "RL.CHECK k free 1 j login 2",
+    "RL.CHECK k 'SLIDING 1000 1m' 1 j 'TOKEN 5 1 1s' 2 i trial 1 FORCE",
+    "RL.CHECK_RO k 'FIXED 10 1d TZ UTC' 1",
+    "RL.RELEASE k ann",
+    "CL.THROTTLE k 15 30 60 -1",
+    "RL.INSPECT k",
+    "RL.TOP 5",
+    "RL.USAGE -1m now 1s POLICY free",
+    "RL.EVENTS $ MATCH k* COUNT 5",
+];
+
+/// Words that belong somewhere else, and numbers at and past each bound.
+const STRAYS: &str = "k j '' ' ' 0 1 2 -1 +1 255 256 65536 100000 100001 0.5 . 1e3 nan inf 0x10 \
+    999999999999999 1000000000000000 1000000000000001 9223372036854775807 -9223372036854775808 \
+    18446744073709551615 18446744073709551616 0ms 1ms 0.0004 1.001ms 1s 1M 1mo 2mo 1d 1w 3650d 3651d \
+    BURST COST BAN SHADOW PEEK FORCE REFUND RESERVE BLOCK ALIGNED TZ RENEW LOG COUNTER MATCH COUNT \
+    POLICY UTC Pacific/Apia Nowhere/Land free login now -1h $ * [ \\ %s%n \u{100} \0 \r\n \
+    'GCRA 1000000000000000 1ms' 'LEAKY 1 1 3650d' 'FIXED 0 1s' 'SLIDING 1' 'GCRA 1 1s PEEK'";
+
+pub type Words = Vec<Vec<u8>>;
+
+/// Any command of the module, with up to three mistakes in its arguments.
+pub fn mistyped_call(dice: &mut impl Dice) -> Words {
+    let calls = dice.one_of(&[WRITES, OTHERS]);
+    let mut words: Words = split(dice.one_of(calls)).into_iter().map(Vec::from).collect();
+    for _ in 0..dice.one_of(&[0, 1, 1, 2, 3]) {
+        let place = 1 + dice.roll(words.len());
+        let stray =
+            if dice.roll(8) == 0 { dice.noise() } else { dice.one_of(&split(STRAYS)).into() };
+        match dice.roll(6) {
+            _ if place == words.len() => words.push(stray),
+            0 => words.insert(place, stray),
+            1 => drop(words.remove(place)),
+            2 => damage(&mut words[place], dice),
+            _ => words[place] = stray,
+        }
+    }
+    words
+}
+
+/// Cuts `bytes` short, lengthens them, or overwrites some.
+pub fn damage(bytes: &mut Vec<u8>, dice: &mut impl Dice) {
+    let place = dice.roll(256) % (bytes.len() + 1);
+    match dice.roll(6) {
+        _ if place == bytes.len() => bytes.extend(dice.noise()),
+        0 => bytes.truncate(place),
+        1 => {
+            let (extreme, len) = (dice.one_of(&[0, 0xFF]), 1 + dice.roll(7));
+            bytes[place..].iter_mut().take(len).for_each(|byte| *byte = extreme);
+        }
+        2 => bytes[place] ^= 1 << dice.roll(8),
+        _ => bytes[place] = dice.roll(256) as u8,
+    }
+}
+
+/// Whatever went in, an error is one short printable line with a known code, and no panic's.
+#[track_caller]
+pub fn check_is_civil(reply: &Reply) {
+    if let Reply::Error(text) = reply {
+        assert!(text.starts_with("ERR ") || text.starts_with("WRONGTYPE "), "{text}");
+        assert!(text.len() < 600 && text.bytes().all(|byte| matches!(byte, b' '..=b'~')), "{text}");
+        assert!(!text.contains("internal error"), "{text}");
+    }
+}
