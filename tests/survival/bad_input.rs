@@ -1,0 +1,112 @@
+//! Odd keys, foreign values, and a quick seeded fuzz. `fuzz/` runs the same generator for longer.
+
+use crate::replication::{Replica, primary};
+use crate::states::{STATES, snapshot};
+use crate::support::mistakes::{Dice, POLICIES, WRITES, check_is_civil, damage, mistyped_call};
+use crate::support::{Connection, Random, Reply, SECOND, Server, Session, split};
+
+#[test]
+fn a_key_is_any_bytes() {
+    let (server, mut client) = Server::start();
+    // The first two are one key to a reader that repairs UTF-8.
+    let keys: [&[u8]; 5] = [b"\xFF", b"\xFE", b"", b"a\0b\r\n", "\u{100}%s%n".as_bytes()];
+    for state in &STATES {
+        let write = state.write(&server);
+        let replies = keys.map(|key| {
+            let mut words = split(&write);
+            words[1] = key;
+            client.call(&words).five()
+        });
+        assert_eq!(replies, [replies[0]; 5], "{write}");
+        assert_eq!(client.call(&[&[&b"DEL"[..]], &keys[..]].concat()).integer(), 5);
+    }
+}
+
+#[test]
+fn a_foreign_value_is_refused_and_stays_as_it_was() {
+    let (_server, mut client) = Server::start();
+    let others = ["RL.RELEASE k ann", "RL.INSPECT k", "RL.CHECK_RO k 'GCRA 1 1s' 1"];
+    for store in [
+        "SET k ''",
+        "SET k 42",
+        "SET k text",
+        "PFADD k a",
+        "RPUSH k a",
+        "SADD k a",
+        "HSET k a 1",
+        "ZADD k 1 a",
+        "XADD k * a 1",
+    ] {
+        client.pipeline(["DEL k", store]);
+        let before = client.run("DUMP k");
+        WRITES.iter().chain(&others).for_each(|call| client.check_error(call, "WRONGTYPE"));
+        assert_eq!(client.run("DUMP k"), before, "{store}");
+        client.check("TTL k", "-1");
+    }
+}
+
+#[test]
+fn mistyped_calls_harm_nothing() {
+    fuzz(1, |_, _| {});
+}
+
+#[test]
+fn damaged_state_harms_nothing() {
+    fuzz(2, |client, dice| match client.run("GET k") {
+        Reply::Null => {}
+        Reply::Bytes(mut bytes) => {
+            damage(&mut bytes, dice);
+            client.call(&[b"SET", b"k", &bytes, b"KEEPTTL"]);
+        }
+        _leases => {
+            let score = dice.one_of(&["inf", "-inf", "0", "-1", "0.5", "1e18", "-1e18", "1.9e15"]);
+            let member = dice.one_of(&[&b"\xC1S"[..], b":ann", b"stranger"]);
+            client.call(&[b"ZADD", b"k", score.as_bytes(), member]).integer();
+        }
+    });
+}
+
+/// Each round stores a state, lets `spoil` at it, and makes mistyped calls. The server's log is
+/// checked for panics when it ends, and a hang would time the connection out.
+fn fuzz(seed: u64, spoil: impl Fn(&mut Connection, &mut Random)) {
+    const ROUNDS: usize = 600;
+    const CALLS: usize = 8;
+    let (server, mut client) = primary();
+    let mut replica = Replica::start(Server::builder().without_module(), &server);
+    client.check(&format!("CONFIG SET ratelimit.policies '{POLICIES}'"), "OK");
+    let (mut dice, mut errors) = (Random(seed), 0);
+    for round in 0..ROUNDS {
+        client.run("DEL k");
+        let write = dice.one_of(WRITES);
+        for _ in 0..dice.one_of(&[1, 2, 3, 40]) {
+            server.advance(1_000);
+            client.run(write).five();
+        }
+        spoil(&mut client, &mut dice);
+        for _ in 0..CALLS {
+            server.advance(dice.one_of(&[0, 1, 1_000, SECOND]));
+            let reply = call_without_blocking(&mut client, &mistyped_call(&mut dice));
+            check_is_civil(&reply);
+            errors += usize::from(matches!(reply, Reply::Error(_)));
+        }
+        if let Some(counts) = client.info("keyspace").get("db0") {
+            let counts: Vec<_> = counts.split([',', '=']).collect();
+            assert_eq!(counts[1], counts[3], "a key has no expiry after round {round}");
+        }
+        if round % 20 == 0 {
+            replica.0.set_clock(server.clock());
+            replica.check_matches(&mut client);
+        }
+    }
+    let share = errors * 100 / (ROUNDS * CALLS);
+    assert!((30..90).contains(&share), "{share}% errors leave one side untested");
+    assert!(snapshot(&mut client).values().all(|(_, expiry)| *expiry > 0));
+}
+
+/// With the clock stopped no turn would come, so `BLOCK` goes in a script, where it cannot wait.
+fn call_without_blocking(client: &mut Connection, words: &[Vec<u8>]) -> Reply {
+    let blocks = words.iter().any(|word| word.eq_ignore_ascii_case(b"BLOCK"));
+    let mut call = split(if blocks { "EVAL 'return redis.pcall(unpack(ARGV))' 0" } else { "" });
+    call.extend(words.iter().map(Vec::as_slice));
+    client.call(&call)
+}

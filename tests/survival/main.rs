@@ -1,0 +1,16 @@
+//! The module through crashes, failover, odd settings and bad input, on real servers.
+//! `docs/operations.md` promises what these show.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod access;
+mod bad_input;
+mod citizen;
+mod clock;
+mod cluster;
+mod loading;
+mod oversized;
+mod persistence;
+mod replication;
+mod states;
