@@ -160,6 +160,17 @@ fn a_change_sends_the_events_of_the_commands_that_replicate_it() {
     assert_eq!(messages(&mut listener), ["zremrangebyrank", "zrem", "expire", "del"]);
 }
 
+#[test]
+fn only_leases_show_built_in_commands_to_a_monitor() {
+    let (server, mut client) = Server::start();
+    let mut monitor = server.connect();
+    monitor.check("MONITOR", "OK");
+    client.pipeline(["RL.GCRA a 1 1s", "RL.ACQUIRE b 1 1s ann"]);
+    let seen =
+        [(); 4].map(|()| monitor.receive().to_string().split('"').nth(1).unwrap().to_owned());
+    assert_eq!(seen, ["RL.GCRA", "ZADD", "PEXPIREAT", "RL.ACQUIRE"]);
+}
+
 /// Runs every kind of write through `wrapped`, and expects what plain calls give and store.
 fn check_same_as_plain_calls(wrapped: impl Fn(&mut Connection, &str) -> Reply) {
     let (server, mut client) = primary();

@@ -112,7 +112,7 @@ pub fn age_a_log(server: &Server, client: &mut Connection, mut check: impl FnMut
     let grown = stage(300, 10, "");
     assert!(grown > 10 * young, "the ring grows");
     assert_eq!(stage(500, 10, ""), grown, "the ring wraps");
-    assert_eq!(stage(40, 10, "COST 2 REFUND 1s"), grown, "refunds move entries inside it");
+    assert_eq!(stage(40, 10, "REFUND 2500ms"), grown, "refunds move entries across its seam");
     assert!(stage(1, 10, "COST 100000 FORCE") != grown, "debt widens its slots");
     assert!(stage(10, 1_000, "FORCE") < grown / 10, "the ring shrinks");
 }
