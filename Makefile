@@ -44,8 +44,33 @@ test-servers: build
 	set -e; for server in $(SERVERS); do for protocol in 2 3; do \
 	  echo "== $$server, RESP$$protocol"; \
 	  RATELIMIT_MODULE="$(LIBRARY)" REDIS_SERVER="$(TOOLS)/$$server" RESP=$$protocol \
-	    cargo test --locked --quiet --test server; \
+	    cargo test --locked --quiet --test server --test survival; \
 	done; done
+	RATELIMIT_MODULE="$(LIBRARY)" cargo test --locked --quiet --test versions
+
+# The next four take minutes, and CI does not run them.
+.PHONY: fuzz soak memcheck failover
+FUZZ_SECONDS ?= 120
+
+# Sanitizers need nightly Rust, and the code under these targets has no `unsafe`.
+fuzz:
+	@$(SETUP) build zones fuzz
+	set -e; for target in $$(cargo fuzz list); do \
+	  cargo fuzz run --sanitizer none --debug-assertions --codegen-units 16 $$target -- \
+	    -dict=fuzz/words.dict -timeout=10 -max_total_time=$(FUZZ_SECONDS); \
+	done
+
+soak: build
+	@$(SETUP) redis zones
+	RATELIMIT_MODULE="$(LIBRARY)" cargo test --locked --test soak memory -- --nocapture
+
+memcheck: build
+	@$(SETUP) redis zones valgrind
+	RATELIMIT_MODULE="$(LIBRARY)" cargo test --locked --test soak memcheck -- --nocapture
+
+failover: build
+	@$(SETUP) redis
+	RATELIMIT_MODULE="$(LIBRARY)" cargo test --locked --test failover -- --nocapture
 
 test-install: build
 	@$(SETUP) redis
@@ -92,4 +117,6 @@ lint: lint-examples
 	@$(SETUP) build lint
 	cargo fmt --check
 	cargo clippy --locked --all-targets --test '*' --bench '*' -- -D warnings
+	cargo fmt --check --manifest-path fuzz/Cargo.toml
+	cargo clippy --locked --manifest-path fuzz/Cargo.toml --target-dir "$(TARGET)" -- -D warnings
 	shellcheck .ci/run scripts/*.sh

@@ -1,0 +1,16 @@
+//! Runs of mistyped calls, under a clock that jumps. Whatever they store must read back.
+
+#![no_main]
+
+use ratelimit_fuzz::mistakes::mistyped_call;
+use ratelimit_fuzz::{Input, Reply, Session, lawful_call, with_memory};
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| with_memory(|memory| {
+    let mut input = Input(bytes);
+    while !input.0.is_empty() {
+        input.step_clock(memory);
+        lawful_call(memory, &mistyped_call(&mut input));
+        let description = memory.run("RL.INSPECT k");
+        assert!(!matches!(description, Reply::Error(_)), "{description}");
+    }
+}));
