@@ -6,8 +6,10 @@ use std::time::{Duration, Instant};
 
 use crate::support::split;
 
+const CONNECTIONS: usize = 16;
+
 pub struct Load {
-    port: u16,
+    connections: Vec<BufReader<TcpStream>>,
     /// One call in RESP, in pieces between which the key goes.
     pieces: Vec<Vec<u8>>,
     replies_per_call: usize,
@@ -20,30 +22,32 @@ impl Load {
         let pack = |command: &String| redis::Cmd::new().arg(split(command)).get_packed_command();
         let call = String::from_utf8(commands.iter().flat_map(pack).collect()).expect("text");
         let pieces = call.replace("$1\r\n#", "$12\r\nuser:#").split('#').map(Vec::from).collect();
-        Self { port, pieces, replies_per_call: commands.len(), keys, sent: 0 }
+        let connect = |_| {
+            let stream = TcpStream::connect(("127.0.0.1", port)).expect("a connection");
+            stream.set_nodelay(true).expect("no delay");
+            BufReader::new(stream)
+        };
+        let connections = (0..CONNECTIONS).map(connect).collect();
+        Self { connections, pieces, replies_per_call: commands.len(), keys, sent: 0 }
     }
 
     /// Keeps a batch of `depth` calls in flight on each connection. Returns each batch's round trip.
     pub fn run(&mut self, connections: usize, depth: usize, calls: usize) -> Vec<Duration> {
-        let connect = |_| {
-            let stream = TcpStream::connect(("127.0.0.1", self.port)).expect("a connection");
-            stream.set_nodelay(true).expect("no delay");
-            (BufReader::new(stream), None::<Instant>)
-        };
-        let mut connections: Vec<_> = (0..connections).map(connect).collect();
-        let (batches, count) = (calls.div_ceil(depth), connections.len());
+        let batches = calls.div_ceil(depth);
         let (mut trips, mut buffer) = (Vec::new(), Vec::new());
-        for turn in 0..batches + count {
-            let (stream, sent_at) = &mut connections[turn % count];
-            if let Some(sent_at) = sent_at.take() {
+        let mut sent_at = [None::<Instant>; CONNECTIONS];
+        for turn in 0..batches + connections {
+            let index = turn % connections;
+            if let Some(sent_at) = sent_at[index].take() {
+                let stream = &mut self.connections[index];
                 (0..depth * self.replies_per_call).for_each(|_| skip_reply(stream, &mut buffer));
                 trips.push(sent_at.elapsed());
             }
             if turn < batches {
                 buffer.clear();
                 (0..depth).for_each(|_| self.write_call(&mut buffer));
-                *sent_at = Some(Instant::now());
-                stream.get_mut().write_all(&buffer).expect("a write");
+                sent_at[index] = Some(Instant::now());
+                self.connections[index].get_mut().write_all(&buffer).expect("a write");
             }
         }
         trips

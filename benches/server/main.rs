@@ -1,8 +1,9 @@
 //! Our commands beside the alternatives, over loopback TCP.
 //!
-//! Each contender has a server of its own. They take turns, round after round, so that a change in
-//! the machine's speed falls on all alike, and each figure is the median of its rounds. An argument
-//! keeps only the workloads whose name contains it.
+//! Each contender has a server of its own. They take short turns, round after round, so that a
+//! change in the machine's speed falls on all alike. Other work on the machine only ever slows a
+//! round, so CPU and throughput are those of the round that a tenth of the rounds beat. Latencies
+//! are over all rounds. An argument keeps only the workloads whose name contains it.
 
 #[path = "../../tests/support/mod.rs"]
 mod support;
@@ -10,15 +11,15 @@ mod support;
 mod contenders;
 mod load;
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use contenders::Contender;
 use load::Load;
 use support::{Connection, Server, Session, wait_until};
 
-const ROUNDS: usize = 7;
-const PIPELINED_CALLS: usize = 50_000;
-const SINGLE_CALLS: usize = 4_000;
+const ROUNDS: usize = 70;
+const PIPELINED_CALLS: usize = 5_000;
+const SINGLE_CALLS: usize = 400;
 
 /// A name, the number of keys, and whether a replica is attached.
 const WORKLOADS: [(&str, u64, bool); 4] = [
@@ -47,9 +48,9 @@ fn main() {
         for _ in 0..ROUNDS {
             entrants.iter_mut().for_each(Entrant::round);
         }
-        let set_cpu = entrants[0].medians()[0];
+        let set_cpu = entrants[0].figures()[0];
         for (contender, entrant) in contenders.iter().zip(&entrants) {
-            let [cpu, pipelined, unpipelined, p50, p99] = entrant.medians();
+            let [cpu, pipelined, unpipelined, p50, p99] = entrant.figures();
             // Other memory drowns one key's, and a replica adds its backlog.
             let bytes = if keys == 1 || replica {
                 String::new()
@@ -69,7 +70,9 @@ struct Entrant {
     client: Connection,
     load: Load,
     bytes_per_key: f64,
-    rounds: Vec<[f64; 5]>,
+    /// For each round, the seconds per call: of CPU, pipelined and unpipelined.
+    rounds: Vec<[f64; 3]>,
+    trips: Vec<Duration>,
     /// The server, and its replica if it has one.
     servers: Vec<Server>,
 }
@@ -93,25 +96,21 @@ impl Entrant {
         let before = client.figure("memory", "used_memory") as f64;
         load.run(4, 100, keys as usize);
         let bytes_per_key = (client.figure("memory", "used_memory") as f64 - before) / keys as f64;
-        Self { client, load, bytes_per_key, rounds: Vec::new(), servers }
+        Self { client, load, bytes_per_key, rounds: Vec::new(), trips: Vec::new(), servers }
     }
 
     fn round(&mut self) {
-        let thousands_a_second =
-            |calls: usize, began: Instant| calls as f64 / began.elapsed().as_secs_f64() / 1e3;
+        // The other contenders have had the processor's caches.
+        self.load.run(4, 100, 800);
         let (cpu_before, began) = (self.cpu_seconds(), Instant::now());
         self.load.run(4, 100, PIPELINED_CALLS);
-        let pipelined = thousands_a_second(PIPELINED_CALLS, began);
-        let cpu = (self.cpu_seconds() - cpu_before) * 1e9 / PIPELINED_CALLS as f64;
+        let pipelined = began.elapsed().as_secs_f64() / PIPELINED_CALLS as f64;
+        let cpu = (self.cpu_seconds() - cpu_before) / PIPELINED_CALLS as f64;
 
         let began = Instant::now();
-        self.load.run(16, 1, 2 * SINGLE_CALLS);
-        let unpipelined = thousands_a_second(2 * SINGLE_CALLS, began);
-
-        let mut trips = self.load.run(1, 1, SINGLE_CALLS);
-        trips.sort_unstable();
-        let percentile = |percent: usize| trips[trips.len() * percent / 100].as_secs_f64() * 1e6;
-        self.rounds.push([cpu, pipelined, unpipelined, percentile(50), percentile(99)]);
+        self.load.run(16, 1, SINGLE_CALLS);
+        self.rounds.push([cpu, pipelined, began.elapsed().as_secs_f64() / SINGLE_CALLS as f64]);
+        self.trips.extend(self.load.run(1, 1, SINGLE_CALLS));
 
         // A replica that is still catching up would take time from the next contender.
         for replica in &self.servers[1..] {
@@ -131,11 +130,16 @@ impl Entrant {
             .sum()
     }
 
-    fn medians(&self) -> [f64; 5] {
-        std::array::from_fn(|column| {
-            let mut figures: Vec<_> = self.rounds.iter().map(|round| round[column]).collect();
-            figures.sort_by(f64::total_cmp);
-            figures[figures.len() / 2]
-        })
+    /// The table's columns, in its units.
+    fn figures(&self) -> [f64; 5] {
+        let [cpu, pipelined, unpipelined] = std::array::from_fn(|column| {
+            let mut seconds: Vec<_> = self.rounds.iter().map(|round| round[column]).collect();
+            seconds.sort_by(f64::total_cmp);
+            seconds[ROUNDS / 10]
+        });
+        let mut trips = self.trips.clone();
+        trips.sort_unstable();
+        let micros = |percent: usize| trips[trips.len() * percent / 100].as_secs_f64() * 1e6;
+        [cpu * 1e9, 1e-3 / pipelined, 1e-3 / unpipelined, micros(50), micros(99)]
     }
 }

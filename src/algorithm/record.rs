@@ -30,31 +30,37 @@ pub enum Change {
     Delete,
 }
 
-/// A small value under construction, on the stack.
+/// A small value under construction. It is built in whole words, which can stay in registers.
 #[derive(Debug)]
+#[repr(align(8))]
 pub struct Record {
-    bytes: [u8; Self::ROOM],
+    /// Room for the longest record, a log's header.
+    words: [[u8; 8]; 6],
     len: usize,
 }
 
 impl Record {
-    /// The longest record, a log's header, and room to write its last field as eight bytes.
-    const ROOM: usize = 56;
-
+    #[inline(always)]
     pub fn tagged(tag: u8) -> Self {
         Self::untagged(&[MAGIC, tag])
     }
 
+    #[inline(always)]
     pub fn untagged(value: &[u8]) -> Self {
-        let mut bytes = [0; Self::ROOM];
-        bytes[..value.len()].copy_from_slice(value);
-        Self { bytes, len: value.len() }
+        let mut words = [[0; 8]; 6];
+        words.as_flattened_mut()[..value.len()].copy_from_slice(value);
+        Self { words, len: value.len() }
     }
 
     /// Appends the low `width` bytes of `value`.
     #[inline(always)]
     pub fn put(&mut self, value: u64, width: usize) -> &mut Self {
-        self.bytes[self.len..self.len + 8].copy_from_slice(&value.to_le_bytes());
+        let (word, used) = (self.len / 8, self.len % 8);
+        let field = u128::from(value & u64::MAX >> (64 - 8 * width)) << (8 * used);
+        self.words[word] = (u64::from_le_bytes(self.words[word]) | field as u64).to_le_bytes();
+        if used + width > 8 {
+            self.words[word + 1] = ((field >> 64) as u64).to_le_bytes();
+        }
         self.len += width;
         self
     }
@@ -68,7 +74,7 @@ impl Record {
     }
 
     pub fn as_bytes(&self) -> &[u8] {
-        &self.bytes[..self.len]
+        &self.words.as_flattened()[..self.len]
     }
 }
 

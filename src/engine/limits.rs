@@ -48,10 +48,10 @@ pub fn run<K: Keyspace, const N: usize>(
     // The keys are open only inside this block.
     {
         let mut keys = ArrayVec::<_, N>::new();
-        let mut changes = ArrayVec::<_, N>::new();
-        for (limit, number) in limits.iter().zip(1..) {
+        let mut changes = [const { None }; N];
+        for (index, limit) in limits.iter().enumerate() {
             let placed = |error: Error| {
-                if N > 1 { error.within(format_args!("limit {number}")) } else { error }
+                if N > 1 { error.within(format_args!("limit {}", index + 1)) } else { error }
             };
             // A closed gate answers whatever the key holds, so it is never opened.
             let key = match limit.rule.is_closed() {
@@ -61,7 +61,7 @@ pub fn run<K: Keyspace, const N: usize>(
             let plan = plan(key.as_ref(), limit.rule, ask, limit.cost, now).map_err(placed)?;
             keys.push(key);
             outcomes.push(plan.outcome);
-            changes.push(plan.change.filter(|_| access == Access::Write));
+            changes[index] = plan.change.filter(|_| access == Access::Write);
         }
 
         let settling = matches!(ask, Ask::Force | Ask::Refund(_));

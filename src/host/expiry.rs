@@ -3,8 +3,8 @@
 use super::api::{OwnedWord, RedisModuleString};
 use crate::engine::Expiry;
 
-/// Every second of the coming hour has a slot of its own.
-const SLOTS: usize = 4_096;
+/// One for each second of the next four minutes. More would not stay in the processor's cache.
+const SLOTS: usize = 256;
 
 pub struct Texts(Box<[Option<(Expiry, OwnedWord)>]>);
 

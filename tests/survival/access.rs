@@ -79,7 +79,7 @@ fn categories_apply_from_after_redis_7_0() {
     }
 
     if has_categories {
-        let mut app = user(&server, "~* +@ratelimit -@admin");
+        let mut app = user(&server, "~* +@ratelimit");
         assert!(STATES.iter().all(|state| may(&mut app, &state.refusal())));
         assert!(!may(&mut app, "GET gcra") && !may(&mut app, "RL.TOP"));
     } else {

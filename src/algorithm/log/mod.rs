@@ -13,6 +13,7 @@
 //! **Example.** At 2 a minute, calls pass at 0 s and 30 s. One at 40 s waits 20 s for the first to
 //! lapse, and the log is empty at 90 s.
 
+mod edit;
 mod ring;
 
 use std::ops::Range;
@@ -21,7 +22,8 @@ use super::meter::{Meter, Prior, add_units};
 use super::record::{Change, Fields, Usage};
 use crate::error::Result;
 use crate::units::{Instant, Span};
-use ring::{Edit, Entry, MAX_ENTRIES, Ring};
+use edit::{Edit, Entry};
+use ring::{MAX_ENTRIES, Ring};
 
 pub const TAG: u8 = b'L';
 
@@ -44,11 +46,11 @@ impl Log {
         };
         // After a downgrade, the oldest units are the ones that no longer count.
         let units = usage.units - usage.carried(self.limit)..usage.units;
-        let log = Edit { kept: 0..ring.len(), ring, added, units, at: now.max(usage.since) };
+        let log = Edit { kept: 0..ring.len, ring, added, units, at: now.max(usage.since) };
         let mut window = Window { rule: self, log };
         // An entry that a longer period rounded up must not hold this one back.
-        if window.log.ring.newest() > usage.since {
-            window.log.move_newest(window.log.ring.newest().min(usage.since.ceil(window.grid())));
+        if window.log.ring.newest > usage.since {
+            window.log.move_newest(window.log.ring.newest.min(usage.since.ceil(window.grid())));
         }
         window.drop_lapsed();
         Ok(window)
