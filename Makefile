@@ -1,5 +1,6 @@
 PORT ?= 6379
 PREFIX ?= /usr/local
+FUZZ_SECONDS ?= 120
 
 # Where scripts/setup.sh puts the servers and tools that it fetches.
 export TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/redis-ratelimit
@@ -10,9 +11,9 @@ LIBRARY := $(TARGET)/release/libratelimit.$(if $(filter Darwin,$(shell uname)),d
 SERVERS := redis-7.0/bin/redis-server redis-8.8/bin/redis-server valkey-9.1/bin/valkey-server
 SETUP := scripts/setup.sh
 
-.PHONY: build run demo test test-servers lint
-.PHONY: install dist test-install test-examples bench-nginx lint-examples
-.PHONY: bench bench-instructions bench-core bench-memory bench-waiting bench-accuracy
+.PHONY: build install dist run demo lint lint-examples
+.PHONY: test test-servers test-install test-examples fuzz soak memcheck failover
+.PHONY: bench bench-instructions bench-core bench-memory bench-waiting bench-accuracy bench-nginx
 
 build:
 	@$(SETUP) build
@@ -49,9 +50,6 @@ test-servers: build
 	RATELIMIT_MODULE="$(LIBRARY)" cargo test --locked --quiet --test versions
 
 # The next four take minutes, and CI does not run them.
-.PHONY: fuzz soak memcheck failover
-FUZZ_SECONDS ?= 120
-
 # Sanitizers need nightly Rust, and the code under these targets has no `unsafe`.
 fuzz:
 	@$(SETUP) build zones fuzz

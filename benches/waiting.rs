@@ -39,22 +39,27 @@ fn lateness(client: &mut Connection) {
     );
 }
 
-/// The median time for a batch of `calls`, per call.
-fn time(client: &mut Connection, calls: &[String]) -> Duration {
-    let mut times: Vec<_> = (0..41)
+/// How many times as long a batch of calls takes on `subject` as on `reference`, taking turns.
+fn slowdown(subject: (&mut Connection, &[String]), reference: (&mut Connection, &[String])) -> f64 {
+    let mut sides = [subject, reference];
+    let mut ratios: Vec<_> = (0..41)
         .map(|_| {
-            let began = Instant::now();
-            client.pipeline(calls);
-            began.elapsed() / calls.len() as u32
+            let [subject, reference] = sides.each_mut().map(|(client, calls)| {
+                let began = Instant::now();
+                client.pipeline(calls.iter());
+                began.elapsed().as_secs_f64() / calls.len() as f64
+            });
+            subject / reference
         })
         .collect();
-    times.sort_unstable();
-    times[times.len() / 2]
+    ratios.sort_by(f64::total_cmp);
+    ratios[ratios.len() / 2]
 }
 
 fn crowd(server: &Server, client: &mut Connection) {
+    let (_idle_server, mut idle) = Server::builder().real_clock().start().connected();
     let calls: Vec<_> = (0..2_000).map(|key| format!("RL.FIXED other{key} 1000000 1h")).collect();
-    let alone = time(client, &calls);
+    client.pipeline(&calls);
     let before = client.figure("memory", "used_memory");
 
     client.run("RL.GCRA crowd 1 1h");
@@ -63,8 +68,10 @@ fn crowd(server: &Server, client: &mut Connection) {
     wait_until("all are waiting", || {
         client.figure("ratelimit", "ratelimit_waiting") == CROWD as u64
     });
-    let ratio = time(client, &calls).as_secs_f64() / alone.as_secs_f64();
-    println!("| with {CROWD} clients waiting, another call takes | {ratio:.2} times as long |");
+    let ratio = slowdown((client, &calls), (&mut idle, &calls));
+    println!(
+        "| with {CROWD} clients waiting, another call takes | {ratio:.2} times as long as on an idle server |"
+    );
 
     let peak = client.figure("memory", "used_memory");
     drop(crowd);
@@ -86,29 +93,24 @@ fn crowd(server: &Server, client: &mut Connection) {
 }
 
 fn leases() {
-    let (server, mut client) = Server::start();
-    let acquire = |key: &str, holder: usize| format!("RL.ACQUIRE {key} 100000 1h holder{holder}");
-    let mut cycle = |key: &str, holders: usize| {
-        client.pipeline((0..holders).map(|holder| acquire(key, holder)));
-        let each = |call: usize| {
-            [
-                format!("RL.RELEASE {key} holder{}", call * 97 % holders),
-                acquire(key, call * 97 % holders),
-            ]
-        };
-        time(&mut client, &(0..500).flat_map(each).collect::<Vec<_>>()).as_secs_f64() * 1e6
+    let acquire = |holder: usize| format!("RL.ACQUIRE k 100000 1h holder{holder}");
+    let start = |holders: usize| {
+        let (server, mut client) = Server::start();
+        client.pipeline((0..holders).map(acquire));
+        let cycle = |holder: usize| [format!("RL.RELEASE k holder{holder}"), acquire(holder)];
+        let calls: Vec<_> = (0..500).flat_map(|call| cycle(call * 197 % holders)).collect();
+        (server, client, calls)
     };
-    let (few, many) = (cycle("few", 200), cycle("many", 100_000));
+    let (_server, mut few, few_calls) = start(200);
+    let (server, mut many, many_calls) = start(100_000);
+    let ratio = slowdown((&mut many, &many_calls), (&mut few, &few_calls));
     println!(
-        "| a lease call among 100,000 holders takes | {many:.1} µs, {:.2} times as long as among 200 |",
-        many / few
+        "| a lease call among 100,000 holders takes | {ratio:.2} times as long as among 200 |"
     );
 
-    client.run("RL.ACQUIRE many 100000 2h holder0");
+    many.run("RL.ACQUIRE k 100000 2h holder0");
     server.at(3_600.0);
-    let sweeping = time(&mut client, &vec![acquire("many", 1); 50]).as_secs_f64() * 1e6;
-    println!(
-        "| the same, just after 99,999 have lapsed | {sweeping:.1} µs, {:.2} times as long as among 200 |",
-        sweeping / few
-    );
+    let renewals = vec![acquire(1); 50];
+    let ratio = slowdown((&mut many, &renewals), (&mut few, &renewals));
+    println!("| the same, just after 99,999 have lapsed | {ratio:.2} times as long as among 200 |");
 }

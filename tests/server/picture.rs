@@ -1,4 +1,4 @@
-//! Draws `docs/burst.svg` from a server's replies. `REDRAW=1` writes it; otherwise it must match.
+//! Draws the manual's pictures. `REDRAW=1` writes them; otherwise they must match.
 
 use std::fs;
 
@@ -24,7 +24,7 @@ fn x(millis: i64) -> i64 {
 }
 
 #[test]
-fn the_picture_shows_real_replies() {
+fn the_burst_shows_real_replies() {
     let (server, mut client) = Server::start();
     let mut svg = String::from(concat!(
         r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 960 340" font-family="sans-serif" font-size="13">"#,
@@ -70,12 +70,39 @@ fn the_picture_shows_real_replies() {
     }
     svg += "\n</g></svg>\n";
 
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/burst.svg");
-    if std::env::var_os("REDRAW").is_some() {
-        fs::write(path, &svg).unwrap();
-    }
-    assert!(
-        fs::read_to_string(path).unwrap() == svg,
-        "docs/burst.svg is out of date; run this test with REDRAW=1"
+    keep_current("burst.svg", &svg);
+}
+
+#[test]
+fn the_chart_shows_the_table_of_server_cpu() {
+    let page = include_str!("../../docs/performance.md");
+    let table = page.lines().skip_while(|line| !line.starts_with("| `SET PX` itself")).skip(1);
+    let rows = table.take_while(|line| line.starts_with('|')).map(|line| {
+        let cells: Vec<_> = line.split('|').map(str::trim).collect();
+        (cells[1], cells[3].parse::<f64>().unwrap())
+    });
+    let mut rows: Vec<_> = rows.chain([("SET PX", 1.0)]).collect();
+    rows.sort_by(|a, b| a.1.total_cmp(&b.1));
+
+    let height = 50 + 22 * rows.len();
+    let mut svg = format!(
+        r##"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 800 {height}" font-family="sans-serif" font-size="13"><rect width="800" height="{height}" fill="#fff"/><g fill="#222"><text x="180" y="22">Server CPU per pipelined call, times SET (100,000 keys; ours in blue)</text>"##
     );
+    for ((label, ratio), y) in rows.iter().zip((50..).step_by(22)) {
+        let colour = if label.contains("L.") { "#0b62c4" } else { "#aaa" };
+        let (width, top) = ((ratio * 80.0).round(), y - 13);
+        svg += &format!("\n<text x=\"172\" y=\"{y}\" text-anchor=\"end\">{label}</text>");
+        svg += &format!(r#"<rect x="180" y="{top}" width="{width}" height="16" fill="{colour}"/>"#);
+        svg += &format!(r#"<text x="{}" y="{y}">{ratio:.2}</text>"#, width + 186.0);
+    }
+    keep_current("cpu.svg", &(svg + "\n</g></svg>\n"));
+}
+
+#[track_caller]
+fn keep_current(name: &str, svg: &str) {
+    let path = format!("{}/docs/{name}", env!("CARGO_MANIFEST_DIR"));
+    if std::env::var_os("REDRAW").is_some() {
+        fs::write(&path, svg).unwrap();
+    }
+    assert!(fs::read_to_string(&path).unwrap() == svg, "{path} is out of date; run with REDRAW=1");
 }
