@@ -48,10 +48,9 @@ make_afresh() {
   make --silent -C "$@"
 }
 
-cargo package --quiet --locked --no-verify --allow-dirty --target-dir "$scratch/packed"
 export CARGO_TARGET_DIR=$scratch/target
-mkdir "$CARGO_TARGET_DIR"
-cp -a "$target/release" "$target/CACHEDIR.TAG" "$CARGO_TARGET_DIR"
+cargo package --quiet --locked --no-verify --allow-dirty
+cp -a "$target/release" "$CARGO_TARGET_DIR"
 cd "$scratch"
 unset SUDO_USER MAKEFLAGS
 
@@ -62,7 +61,7 @@ expect "the printed line" "$line" "loadmodule \"$scratch/my prefix/lib/redis/mod
 expect_limits "$line"
 
 echo "== the crate, staged under DESTDIR"
-tar -xzf "packed/package/redis-ratelimit-$version.crate"
+tar -xzf "target/package/redis-ratelimit-$version.crate"
 crate=redis-ratelimit-$version module=$scratch/usr/lib/redis/modules/libratelimit.so
 line=$(umask 077 && make_afresh "$crate" install PREFIX="$scratch/usr" DESTDIR="$scratch/stage" | grep ^loadmodule)
 expect "the printed line" "$line" "loadmodule \"$module\""
