@@ -89,7 +89,8 @@ fn the_chart_shows_the_table_of_server_cpu() {
         r##"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 800 {height}" font-family="sans-serif" font-size="13"><rect width="800" height="{height}" fill="#fff"/><g fill="#222"><text x="180" y="22">Server CPU per pipelined call, times SET (100,000 keys; ours in blue)</text>"##
     );
     for ((label, ratio), y) in rows.iter().zip((50..).step_by(22)) {
-        let colour = if label.contains("L.") { "#0b62c4" } else { "#aaa" };
+        let ours = label.starts_with("RL.") || label.starts_with("CL.");
+        let colour = if ours { "#0b62c4" } else { "#aaa" };
         let (width, top) = ((ratio * 80.0).round(), y - 13);
         svg += &format!("\n<text x=\"172\" y=\"{y}\" text-anchor=\"end\">{label}</text>");
         svg += &format!(r#"<rect x="180" y="{top}" width="{width}" height="16" fill="{colour}"/>"#);
