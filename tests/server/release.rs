@@ -1,38 +1,67 @@
-//! What 0.1.0 answered and stored, which every later version must still answer and open.
+//! What each release answered and stored, which every later version must still answer and open.
 //!
-//! The files in `release/` were recorded from a build of commit 45bd83f on Redis 7.0.15. Only a
-//! corrected wrong result may change a reply in them. To add to them, write the calls and run:
+//! `release/0.1/` was recorded from a build of commit 45bd83f, and `release/0.2/` from one of
+//! ea19241, both on Redis 7.0.15. Only a corrected wrong result may change a reply in them. To add
+//! to them, write the calls and run, for 0.2:
 //!
-//!     RECORD=1 RATELIMIT_MODULE=path/to/that/build.so cargo test --test server release::
+//!     RECORD=0.2 RATELIMIT_MODULE=path/to/that/build.so cargo test --test server release::
 //!
 //! A blank line starts a new server at 2027-01-15 08:00:00 UTC. A line is a call, then `=>` and its
 //! reply, or an error's first word. The call may follow `+1.5`, which first moves the clock on by so
-//! many seconds, and then `x20`, which does both twenty times. Three words are not commands:
+//! many seconds, and then `x20`, which does both twenty times, with 1 to 20 in place of any `%`.
+//!
+//! A line that starts with `- ` only builds a state for `STORED`, so it is played only to record.
+//! These words are not commands:
 //!
 //! | word | meaning |
 //! |---|---|
 //! | `HELD seconds call` | the call blocks, and is answered when the clock has moved on so far |
-//! | `STORED` | replaces the key `k` with what 0.1.0 had stored: an expiry, and a `DUMP` in hex |
+//! | `STORED` | replaces the key `k` with what the release had stored: an expiry, and a `DUMP` in hex |
+//! | `STORED file` | the same, with a large `DUMP` in a file beside the transcript |
 //! | `AGAIN` | goes back to the time and the key of the last `STORED` |
+//! | `GIVEN expiry hex` | replaces `k` with a `DUMP` from an earlier release |
+//!
+//! A map in a reply may gain fields at its end. Where a value has been corrected since, the reply
+//! has `_`, which stands for any value, or `>=5`, which sets a bound. Recording keeps both.
 
+use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use crate::support::mistakes::from_hex;
 use crate::support::{Connection, Reply, SECOND, Server, Session, wait_until};
 
 #[test]
-fn calls_get_the_released_replies() {
-    play("calls.txt");
+fn calls_get_the_replies_of_0_1() {
+    play("0.1", "calls.txt");
 }
 
 #[test]
-fn released_states_keep_their_balances() {
-    play("states.txt");
+fn states_of_0_1_keep_their_balances() {
+    play("0.1", "states.txt");
 }
 
-fn play(name: &str) {
-    let path = format!("{}/tests/server/release/{name}", env!("CARGO_MANIFEST_DIR"));
-    let text = fs::read_to_string(&path).unwrap();
-    let recording = env::var_os("RECORD").is_some();
+#[test]
+fn calls_get_the_replies_of_0_2() {
+    play("0.2", "calls.txt");
+}
+
+#[test]
+fn states_of_0_2_keep_their_balances() {
+    play("0.2", "states.txt");
+}
+
+#[test]
+fn large_states_of_0_2_keep_their_balances() {
+    play("0.2", "large.txt");
+}
+
+fn play(release: &str, name: &str) {
+    let recording = match env::var("RECORD") {
+        Ok(wanted) if wanted != release => return,
+        wanted => wanted.is_ok(),
+    };
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/server/release").join(release);
+    let text = fs::read_to_string(folder.join(name)).unwrap();
     let (mut player, mut played, mut differences) = (None, String::new(), String::new());
     for (line, number) in text.lines().zip(1..) {
         if line.is_empty() || line.starts_with('#') {
@@ -41,59 +70,123 @@ fn play(name: &str) {
             continue;
         }
         let (call, recorded) = line.split_once(" =>").unwrap_or((line, ""));
-        let (player, recorded) = (player.get_or_insert_with(Player::start), recorded.trim());
-        let reply = match call {
-            "STORED" if recording => player.store(player.dump()),
-            "STORED" => player.store(recorded.into()),
-            _ => player.play(call),
-        };
+        let recorded = recorded.trim();
+        let player = player.get_or_insert_with(|| Player::start(folder.clone(), recording));
+        let reply = player.play(call, recorded);
         if !agrees(call, &reply, recorded) {
-            differences += &format!("{name}:{number}: {line}\n    but got {reply}\n");
+            differences += &format!("{release}/{name}:{number}: {line}\n    but got {reply}\n");
         }
-        played += format!("{call} => {reply}").trim_end();
+        played += format!("{call} => {}", with_patterns(&reply, recorded)).trim_end();
         played += "\n";
     }
     if recording {
-        fs::write(path, played).unwrap();
+        fs::write(folder.join(name), played).unwrap();
     } else {
         assert!(differences.is_empty(), "\n{differences}");
     }
 }
 
-/// `INFO` may gain fields.
+/// `INFO` may gain fields anywhere, and other maps at their end.
 fn agrees(call: &str, reply: &str, recorded: &str) -> bool {
     if call.starts_with("INFO") {
-        recorded.split(' ').all(|field| reply.split(' ').any(|other| other == field))
-    } else {
-        reply.trim_end() == recorded
+        return recorded.split(' ').all(|field| reply.split(' ').any(|other| other == field));
+    }
+    let has_maps = call.contains("VERBOSE") || call.contains("RL.INSPECT");
+    Item::parse(recorded).admits(&Item::parse(reply), has_maps)
+}
+
+/// `reply`, with each `_` and `>=` of `recorded` in its place.
+fn with_patterns(reply: &str, recorded: &str) -> String {
+    let mut old = recorded.split(' ');
+    let words = reply
+        .split(' ')
+        .map(|word| old.next().filter(|old| *old == "_" || old.starts_with(">=")).unwrap_or(word));
+    words.collect::<Vec<_>>().join(" ")
+}
+
+/// A reply's text, nested as its brackets are.
+enum Item {
+    Word(String),
+    List(Vec<Item>),
+}
+
+impl Item {
+    fn parse(text: &str) -> Self {
+        Self::list(&mut text.replace('[', "[ ").replace(']', " ]").split_whitespace())
+    }
+
+    fn list<'a>(words: &mut impl Iterator<Item = &'a str>) -> Self {
+        let mut items = Vec::new();
+        loop {
+            match words.next() {
+                None | Some("]") => return Self::List(items),
+                Some("[") => items.push(Self::list(words)),
+                Some(word) => items.push(Self::Word(word.into())),
+            }
+        }
+    }
+
+    fn admits(&self, got: &Self, has_maps: bool) -> bool {
+        match (self, got) {
+            (Self::Word(word), Self::Word(got)) => match word.strip_prefix(">=") {
+                Some(least) => got.parse().is_ok_and(|got: i64| got >= least.parse().unwrap()),
+                None => word == "_" || word == got,
+            },
+            (Self::List(items), Self::List(got)) => {
+                let is_map = has_maps && matches!(items[..], [Self::Word(_), _, ..]);
+                (got.len() == items.len() || is_map && got.len() > items.len())
+                    && items.iter().zip(got).all(|(item, got)| item.admits(got, has_maps))
+            }
+            _ => false,
+        }
     }
 }
 
 struct Player {
     server: Server,
     client: Connection,
-    /// The time of the last `STORED`, and what it stored.
-    stored: (u64, String),
+    folder: PathBuf,
+    recording: bool,
+    stored: Stored,
+}
+
+/// The key `k` at the last `STORED`.
+#[derive(Default)]
+struct Stored {
+    clock: u64,
+    expiry: String,
+    dump: Vec<u8>,
 }
 
 impl Player {
-    fn start() -> Self {
+    fn start(folder: PathBuf, recording: bool) -> Self {
         let (server, client) = Server::start();
-        Self { server, client, stored: Default::default() }
+        Self { server, client, folder, recording, stored: Stored::default() }
     }
 
-    fn play(&mut self, line: &str) -> String {
+    fn play(&mut self, line: &str, recorded: &str) -> String {
+        if let Some(file) = line.strip_prefix("STORED") {
+            return self.store(file.trim(), recorded);
+        }
+        let (builds, line) = line.strip_prefix("- ").map_or((false, line), |line| (true, line));
         let (seconds, line) = number_after("+", line).unwrap_or((0.0, line));
         let (times, call) = number_after("x", line).unwrap_or((1.0, line));
-        let replies = (0..times as usize).map(|_| {
+        if builds && !self.recording {
+            self.advance(seconds * times);
+            return recorded.into();
+        }
+        let replies = (1..=times as usize).map(|number| {
             self.advance(seconds);
-            show(call, self.call(call))
+            show(call, self.call(&call.replace('%', &number.to_string())))
         });
         replies.reduce(|_, last| last).unwrap()
     }
 
     fn call(&mut self, call: &str) -> Reply {
         if call == "AGAIN" {
+            self.restore()
+        } else if let Some(state) = call.strip_prefix("GIVEN ") {
+            self.stored = self.read("", state);
             self.restore()
         } else if let Some((seconds, call)) = number_after("HELD ", call) {
             self.client.send(call);
@@ -111,24 +204,36 @@ impl Player {
         self.server.set_clock(self.server.clock().saturating_add_signed(micros));
     }
 
-    fn dump(&self) -> String {
-        let mut client = self.server.connect();
-        let (expiry, dump) = (client.run("PEXPIRETIME k"), client.run("DUMP k"));
-        dump.bytes().iter().fold(format!("{expiry} "), |text, byte| text + &format!("{byte:02x}"))
-    }
-
-    fn store(&mut self, state: String) -> String {
-        self.stored = (self.server.clock(), state.clone());
+    fn store(&mut self, file: &str, recorded: &str) -> String {
+        let state = if self.recording { self.write(file) } else { recorded.into() };
+        self.stored = self.read(file, &state);
         assert_eq!(self.restore().to_string(), "OK");
         state
     }
 
+    /// The expiry of `k`, and its `DUMP` in hex unless that goes to a file.
+    fn write(&mut self, file: &str) -> String {
+        let (expiry, dump) = (self.client.run("PEXPIRETIME k"), self.client.run("DUMP k"));
+        if file.is_empty() {
+            let hex = dump.bytes().iter().map(|byte| format!("{byte:02x}"));
+            return format!("{expiry} {}", hex.collect::<String>());
+        }
+        fs::write(self.folder.join(file), dump.bytes()).unwrap();
+        expiry.to_string()
+    }
+
+    fn read(&self, file: &str, state: &str) -> Stored {
+        let (expiry, dump) = match state.split_once(' ') {
+            Some((expiry, hex)) => (expiry, from_hex(hex)),
+            None => (state, fs::read(self.folder.join(file)).unwrap()),
+        };
+        Stored { clock: self.server.clock(), expiry: expiry.into(), dump }
+    }
+
     fn restore(&mut self) -> Reply {
-        self.server.set_clock(self.stored.0);
-        let (expiry, hex) = self.stored.1.split_once(' ').unwrap();
-        let byte = |at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap();
-        let dump: Vec<_> = (0..hex.len()).step_by(2).map(byte).collect();
-        self.client.call(&[b"RESTORE", b"k", expiry.as_bytes(), &dump, b"REPLACE", b"ABSTTL"])
+        let Stored { clock, expiry, dump } = &self.stored;
+        self.server.set_clock(*clock);
+        self.client.call(&[b"RESTORE", b"k", expiry.as_bytes(), dump, b"REPLACE", b"ABSTTL"])
     }
 }
 
