@@ -55,6 +55,11 @@ fn large_states_of_0_2_keep_their_balances() {
     play("0.2", "large.txt");
 }
 
+#[test]
+fn a_faster_rate_hands_out_no_turn_of_0_2_again() {
+    play("0.2", "turns.txt");
+}
+
 fn play(release: &str, name: &str) {
     let recording = match env::var("RECORD") {
         Ok(wanted) if wanted != release => return,
