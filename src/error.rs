@@ -60,6 +60,15 @@ impl Error {
         Self::with_code("WRONGTYPE", "key holds damaged rate limit state; DEL resets it")
     }
 
+    /// The key needs a rewrite, and the call has had its share of those.
+    #[cold]
+    pub(crate) fn rationed() -> Self {
+        Self::with_code(
+            "TRYAGAIN",
+            "this call has rewritten too many large keys; this one was not charged, so send it again",
+        )
+    }
+
     /// The same error, prefixed with the place where it arose.
     #[cold]
     pub(crate) fn within(self, place: impl Display) -> Self {

@@ -4,7 +4,7 @@
 //! from any client. It has no Rust API.
 //!
 //! Every limiting command takes one path, and can fail only before its one commit. To follow a
-//! call, read `command::limits::take`, `command::serve` and then `engine::decide`.
+//! call, read `command::limits::take`, `command::serve` and then `engine::call`.
 //! `docs/architecture.md` has every step, the folders and a glossary.
 
 mod account;
@@ -15,6 +15,8 @@ mod error;
 mod hash;
 #[allow(unsafe_code)]
 mod host;
+mod keyspace;
+mod standalone;
 mod stats;
 mod stored;
 mod units;
@@ -24,9 +26,10 @@ mod words;
 /// server. Internal: any release may change it.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::account::Id;
     pub use crate::command::{Client, Held, Module, Output};
-    pub use crate::engine::{Change, Key, Keyspace, SortedSet, Value, Write};
     pub use crate::error::Error;
-    pub use crate::stored::Shipment;
+    pub use crate::keyspace::{Change, Key, Keyspace, SortedSet, Value, Write};
+    pub use crate::stored::WriteKind;
     pub use crate::units::Instant;
 }

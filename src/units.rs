@@ -41,6 +41,7 @@ pub struct Span(u64);
 
 impl Span {
     pub const ZERO: Self = Self(0);
+    pub const MICROSECOND: Self = Self(1);
     pub const MILLISECOND: Self = Self(1_000);
     pub const SECOND: Self = Self::MILLISECOND.times(1_000);
     pub const MINUTE: Self = Self::SECOND.times(60);

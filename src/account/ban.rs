@@ -6,7 +6,7 @@
 
 use super::limit::Penalty;
 use crate::error::Result;
-use crate::stored::{Bytes, Fields, ensure_intact};
+use crate::stored::{Fields, Put, ensure_intact};
 use crate::units::{Instant, Span};
 
 /// After this many, doubling a millisecond has passed the longest duration.
@@ -28,18 +28,17 @@ impl Ban {
         Self { until, count: 0, memory: Span::ZERO }
     }
 
-    /// The next ban, for limits with these penalties that have refused and will reset at these
-    /// times. It outlasts each reset, so that nobody leaves a ban straight into another.
-    pub(super) fn after(self, offences: &[(Penalty, Option<Instant>)], now: Instant) -> Self {
+    /// The next ban, after limits with these `penalties` have refused.
+    pub(super) fn after(self, penalties: &[Penalty], now: Instant) -> Self {
         let mut next = Self { until: now, ..self };
-        for &(Penalty { mut length, longest }, reset_at) in offences {
+        for &Penalty { mut length, longest } in penalties {
             if let Some(longest) = longest {
                 length =
                     Span::from_micros(length.micros().saturating_mul(1 << self.count)).min(longest);
                 next.count = (self.count + 1).min(MAX_COUNT);
                 next.memory = next.memory.max(longest);
             }
-            next.until = next.until.max(now + length).max(reset_at.unwrap_or(now));
+            next.until = next.until.max(now + length);
         }
         next
     }
@@ -54,7 +53,7 @@ impl Ban {
         ensure_intact(ban.count <= MAX_COUNT && ban.memory <= Span::LONGEST).map(|()| ban)
     }
 
-    pub(super) fn write(&self, head: &mut Bytes) {
+    pub(super) fn write(&self, head: &mut Vec<u8>) {
         head.instant(self.until).number(self.count).span(self.memory);
     }
 }

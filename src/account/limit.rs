@@ -2,7 +2,7 @@
 
 use crate::algorithm::{Kind, Period, Rule};
 use crate::error::{Error, Result};
-use crate::stored::{Bytes, Fields, ensure_intact};
+use crate::stored::{Fields, Put, ensure_intact};
 use crate::units::Span;
 
 /// The most limits in a plan.
@@ -36,6 +36,11 @@ impl Limit {
     pub fn shape(&self) -> Shape<'_> {
         let unit = self.unit.as_deref().map(str::as_bytes);
         Shape { kind: self.rule.kind, shadow: self.shadow, period: self.rule.period, unit }
+    }
+
+    /// The most units available at once.
+    pub fn size(&self) -> u64 {
+        self.rule.numbers.limit
     }
 
     pub fn is_lease(&self) -> bool {
@@ -73,7 +78,7 @@ impl<'a> Shape<'a> {
 
     /// Starts a meter's record. `flags` are the bits of its code that are not the shape's.
     #[inline(always)]
-    pub(super) fn write(&self, flags: u8, head: &mut Bytes) {
+    pub(super) fn write(&self, flags: u8, head: &mut Vec<u8>) {
         let flag = |set: bool, bit: u8| if set { bit } else { 0 };
         let flags = flags | flag(self.shadow, SHADOW) | flag(self.unit.is_some(), HAS_UNIT);
         head.byte(self.kind.code() | flags);

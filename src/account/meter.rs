@@ -1,31 +1,53 @@
-//! A meter in an account: an algorithm's state, the turns booked on it, and its receipts' column.
+//! A meter: the units that a caller has used under one shape, and the turns booked on it.
 //!
 //! ```text
-//! | code | period | [unit] | [last turn: 7 | bookings] | [column: 1] | [renumbered: 7 | rate] | the algorithm's fields |
+//! | code | period | [unit] | [fixed turn: 7 | 3] | [column: 1] | [renumbered: 7 | rate] | usage | [tickets] |
 //! ```
 
+use std::ops::Range;
+
 use super::limit::Shape;
-use super::receipts::MAX_COLUMNS;
-use crate::algorithm::{AnyMeter, Kind, Numbers, Surplus, Taken, Terms};
+use super::receipts::{Charged, MAX_COLUMNS};
+use super::tickets::{MAX_TICKETS, Tickets};
+use crate::algorithm::{Kind, Numbers, Period, Surplus, Terms, Usage, Verdict, too_deep};
 use crate::error::Result;
-use crate::stored::{Draft, Fields, ensure_intact};
-use crate::units::{Instant, Span};
+use crate::stored::{Draft, Fields, Put, code, ensure_intact};
+use crate::units::{Instant, MAX_IN_USE, Span};
 
 /// The bits of a meter's code that say which fields follow.
-const IS_BOOKED: u8 = 0x40;
+const HAS_FIXED_TURN: u8 = 0x40;
 const HAS_COLUMN: u8 = 0x80;
 
 /// The bit of its column's byte that says that [`Renumbered`] follows.
 const IS_RENUMBERED: u8 = 0x80;
 
-/// A receipt has three bytes for a booking's number and one bit more.
-const MAX_BOOKINGS: u32 = (1 << 23) - 1;
+/// Once so many tickets have come due, even a refusal stores them, so that the next need not.
+const LONG_CATCH_UP: usize = 64;
 
-pub struct StoredMeter<'a> {
-    pub meter: AnyMeter<'a>,
-    booked: Option<Booked>,
+pub struct Meter<'a> {
+    pub shape: Shape<'a>,
+    /// Only the past, unless a turn is fixed.
+    usage: Usage<'a>,
+    /// The last turn that was charged ahead of its time. The usage is as it will be then, so every
+    /// call waits behind it.
+    fixed_turn: Option<Instant>,
+    /// Never empty.
+    tickets: Option<Box<Tickets<'a>>>,
+    /// The number by which receipts refer to it.
     pub(super) column: Option<u8>,
     renumbered: Option<Renumbered>,
+    pub(super) state: State,
+}
+
+/// How a meter differs from the stored one.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum State {
+    AsStored,
+    /// Brought up to the time of the call.
+    Opened,
+    /// Also given new numbers, which a refusal stores.
+    Unsaved,
+    Changed,
 }
 
 /// The last change of numbers on a meter that receipts refer to. How much of a charge from before
@@ -38,222 +60,299 @@ struct Renumbered {
     fastest: u64,
 }
 
-/// Turns that are still to come.
-#[derive(Clone, Copy)]
-struct Booked {
-    last_turn: Instant,
-    /// How many have been booked since there were none.
-    count: u32,
-    /// Whether the meter has been advanced to the last turn, and every call waits behind it.
-    /// Otherwise the bookings are a bucket's debt, which a cancellation can take back.
-    queues: bool,
-}
-
-/// How a charge is placed in time.
-#[derive(Clone, Copy)]
-pub enum When {
-    Now,
-    /// At this turn, and later calls wait behind it.
-    Turn(Instant),
-    /// For a bucket on its own: now, as debt that clears at this turn. The debt alone makes later
-    /// calls wait, so the booking is recorded only if a receipt may later cancel it.
-    Debt {
-        turn: Instant,
-        cancellable: bool,
-    },
-}
-
-/// What a receipt records of one meter.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Charged {
-    pub taken: Taken,
-    /// Its number among the meter's bookings, from 1. It is 0 for a charge that did not wait.
-    pub booking: u32,
-    /// Whether it was booked as debt, and the refill that brings its turn covers part of it too.
-    pub drains_early: bool,
-}
-
-impl Charged {
-    /// For a limit that cost nothing.
-    pub fn nothing(at: Instant) -> Self {
-        Self { taken: Taken { units: 0, at }, booking: 0, drains_early: false }
+impl<'a> Meter<'a> {
+    pub(super) fn new(shape: Shape<'a>, usage: Usage<'a>, state: State) -> Self {
+        Self {
+            shape,
+            usage,
+            fixed_turn: None,
+            tickets: None,
+            column: None,
+            renumbered: None,
+            state,
+        }
     }
 
-    /// For a shadow limit that would have refused. It is stored as a booking of no units, which no
-    /// real booking is.
-    pub fn skipped(at: Instant) -> Self {
-        Self { booking: 1, ..Self::nothing(at) }
-    }
-
-    pub fn was_skipped(self) -> bool {
-        self.taken.units == 0 && self.booking > 0
-    }
-}
-
-impl<'a> StoredMeter<'a> {
-    pub(super) fn new(meter: AnyMeter<'a>) -> Self {
-        Self { meter, booked: None, column: None, renumbered: None }
+    pub(super) fn empty(shape: Shape<'a>, numbers: Numbers) -> Self {
+        Self::new(shape, Usage::new(shape.kind, shape.period, numbers), State::AsStored)
     }
 
     /// Reads what follows the shape.
-    #[inline(always)]
-    pub(super) fn read(code: u8, shape: Shape, fields: &mut Fields<'a>) -> Result<Self> {
-        let (mut booked, mut column, mut renumbered) = (None, None, None);
-        if code & IS_BOOKED != 0 {
-            let (last_turn, number) = (fields.instant()?, fields.number()?);
-            ensure_intact((1..=MAX_BOOKINGS.into()).contains(&(number >> 1)))?;
-            booked =
-                Some(Booked { last_turn, count: (number >> 1) as u32, queues: number & 1 == 1 });
+    #[inline]
+    pub(super) fn read(code: u8, shape: Shape<'a>, fields: &mut Fields<'a>) -> Result<Self> {
+        let (mut fixed_turn, mut column, mut renumbered) = (None, None, None);
+        if code & HAS_FIXED_TURN != 0 {
+            // Release 0.2 counted its bookings here, and noted `LEAKY`'s, which its level covers.
+            let (turn, _) = (fields.instant()?, fields.number()?);
+            fixed_turn = (shape.kind != Kind::Leaky).then_some(turn);
         }
         if code & HAS_COLUMN != 0 {
             let byte = fields.byte()?;
             column = Some(byte & !IS_RENUMBERED);
-            ensure_intact(column < Some(MAX_COLUMNS as u8))?;
+            ensure_intact(column < Some(MAX_COLUMNS))?;
             if byte & IS_RENUMBERED != 0 {
                 renumbered = Some(Renumbered { at: fields.instant()?, fastest: fields.units()? });
             }
         }
-        Ok(Self {
-            meter: AnyMeter::read(shape.kind, shape.period, fields)?,
-            booked,
-            column,
-            renumbered,
-        })
+        let (mut usage, mut tickets) = (Usage::read(shape.kind, shape.period, fields)?, None);
+        match fields.skip(code::TICKETS) {
+            true => tickets = Some(Box::new(Tickets::read(shape.kind, shape.period, fields)?)),
+            false => usage.end_if_empty(),
+        }
+        fixed_turn.inspect(|turn| usage.advance(*turn));
+        Ok(Self { shape, usage, fixed_turn, tickets, column, renumbered, state: State::AsStored })
     }
 
-    /// The column goes when the last receipt does, and leaves the meter as if it had met no id.
-    #[inline(always)]
-    pub(super) fn write(&self, shape: Shape, has_receipts: bool, draft: &mut Draft) {
-        let column = self.column.filter(|_| has_receipts);
-        let flags = self.booked.map_or(0, |_| IS_BOOKED) | column.map_or(0, |_| HAS_COLUMN);
-        shape.write(flags, &mut draft.head);
-        if let Some(Booked { last_turn, count, queues }) = self.booked {
-            draft.head.instant(last_turn).number(u64::from(count) << 1 | u64::from(queues));
+    pub(super) fn write(&self, draft: &mut Draft) -> Result<()> {
+        let flags =
+            self.fixed_turn.map_or(0, |_| HAS_FIXED_TURN) | self.column.map_or(0, |_| HAS_COLUMN);
+        let head = &mut draft.head;
+        self.shape.write(flags, head);
+        if let Some(turn) = self.fixed_turn {
+            head.instant(turn).number(3);
         }
-        if let Some(column) = column {
-            match self.renumbered {
-                None => draft.head.byte(column),
-                Some(Renumbered { at, fastest }) => {
-                    draft.head.byte(column | IS_RENUMBERED).instant(at).number(fastest)
-                }
-            };
+        match (self.column, self.renumbered) {
+            (None, _) => {}
+            (Some(column), None) => head.push(column),
+            (Some(column), Some(Renumbered { at, fastest })) => {
+                head.byte(column | IS_RENUMBERED).instant(at).number(fastest);
+            }
         }
-        self.meter.write(draft);
+        self.usage.write(draft)?;
+        let Some(tickets) = &self.tickets else { return Ok(()) };
+        draft.head.push(code::TICKETS);
+        tickets.write(draft)
     }
 
-    /// Applies other numbers. `receipts_written` is when the key's receipts last were, if it has any.
-    #[cold]
-    pub(super) fn renumber(&mut self, numbers: Numbers, receipts_written: Option<Instant>) {
-        let earlier =
-            self.renumbered.map_or((Instant::EPOCH, 0), |earlier| (earlier.at, earlier.fastest));
-        let last_turn = self.booked.map_or(Instant::EPOCH, |booked| booked.last_turn);
+    /// Brings the meter to a call's `numbers` and time. `receipts_written` is when the key's receipts
+    /// last were, if it has any.
+    pub(super) fn open(
+        &mut self,
+        numbers: Numbers,
+        now: Instant,
+        receipts_written: Option<Instant>,
+    ) {
+        self.state = self.state.max(State::Opened);
+        if numbers == self.numbers() {
+            return self.advance(now);
+        }
+        // New numbers apply from the last write, so slower ones would bring lapsed units back.
+        match self.is_live(now) {
+            true => self.state = self.state.max(State::Unsaved),
+            false => self.advance(now),
+        }
+        let earlier = self.renumbered.unwrap_or(Renumbered { at: Instant::EPOCH, fastest: 0 });
         self.renumbered =
             receipts_written.filter(|_| self.column.is_some()).map(|written| Renumbered {
-                at: written.max(last_turn).max(earlier.0),
-                fastest: self.meter.numbers().rate.max(earlier.1),
+                at: written.max(self.fixed_turn.unwrap_or(written)).max(earlier.at),
+                fastest: self.numbers().rate.max(earlier.fastest),
             });
-        self.meter.renumber(numbers);
+        self.usage.set_numbers(numbers);
+        self.advance(now);
+        if let Some(tickets) = &mut self.tickets {
+            tickets.project(&self.usage, None);
+        }
     }
 
-    /// Brings the meter up to the clock, or to the turn that later calls queue behind.
-    #[inline(always)]
+    /// Charges the tickets that are due, and drops the units that have lapsed.
     pub fn advance(&mut self, now: Instant) {
-        self.booked = self.booked.filter(|booked| booked.last_turn > now);
-        self.meter.advance(self.queued_until().unwrap_or(now));
-    }
-
-    /// The last booked turn, if calls must wait behind it.
-    #[inline]
-    pub fn queued_until(&self) -> Option<Instant> {
-        self.booked.filter(|booked| booked.queues).map(|booked| booked.last_turn)
-    }
-
-    #[inline(always)]
-    pub fn available(&self) -> u64 {
-        match self.queued_until() {
-            Some(_) => 0,
-            None => self.meter.numbers().limit.saturating_sub(self.meter.used()),
-        }
-    }
-
-    #[inline(always)]
-    pub fn reset_at(&self) -> Option<Instant> {
-        self.meter.reset_at().max(self.queued_until())
-    }
-
-    #[inline(always)]
-    pub(super) fn lapses_at(&self) -> Option<Instant> {
-        self.meter.lapses_at().max(self.queued_until())
-    }
-
-    #[inline(always)]
-    pub(super) fn take(&mut self, units: u64, when: When, terms: Terms) -> Result<Charged> {
-        let (turn, booking) = match when {
-            When::Now => (None, 0),
-            When::Debt { turn, cancellable } if self.queued_until().is_none() => {
-                (Some(turn), if cancellable { self.book(turn, false) } else { 0 })
+        self.fixed_turn.take_if(|turn| *turn <= now);
+        if let Some(tickets) = &mut self.tickets {
+            if tickets.charge_due(&mut self.usage, now) >= LONG_CATCH_UP {
+                self.state = self.state.max(State::Unsaved);
             }
-            When::Turn(turn) | When::Debt { turn, .. } => (Some(turn), self.book(turn, true)),
-        };
-        let at = self.meter.take(units, terms)?;
-        let drains_early = booking > 0
-            && self.queued_until().is_none()
-            && self.meter.room_at(self.meter.numbers().limit - units + 1) <= turn;
-        let at = turn.map_or(at, |turn| turn.max(at));
-        Ok(Charged { taken: Taken { units, at }, booking, drains_early })
+            self.tickets.take_if(|tickets| tickets.len() == 0);
+        }
+        self.usage.advance(now);
     }
 
-    /// Records a booking, and returns its number.
-    fn book(&mut self, turn: Instant, queues: bool) -> u32 {
-        let (last_turn, count) = match self.booked {
-            Some(booked) => (booked.last_turn.max(turn), (booked.count + 1).min(MAX_BOOKINGS)),
-            None => (turn, 1),
-        };
-        self.booked = Some(Booked { last_turn, count, queues });
-        if queues {
-            self.meter.advance(turn);
-        }
-        count
+    pub fn numbers(&self) -> Numbers {
+        self.usage.numbers()
     }
 
-    pub(super) fn give_back(&mut self, kind: Kind, units: u64, charged: Charged, now: Instant) {
-        let renumbered = self.renumbered.filter(|change| charged.taken.at <= change.at);
-        // Dated a microsecond sooner, the charge is seen to drain in the refill that brings its turn.
-        let early = if charged.drains_early { Span::from_micros(1) } else { Span::ZERO };
-        let surplus = Surplus {
-            units,
-            of: Taken { at: charged.taken.at - early, ..charged.taken },
-            was_queued: kind.is_bucket() && charged.booking > 0,
-            fastest_since: renumbered.map(|change| change.fastest),
+    pub fn used(&self) -> u64 {
+        self.usage.used()
+    }
+
+    pub fn booked(&self) -> u64 {
+        self.tickets.as_deref().map_or(0, Tickets::units)
+    }
+
+    /// Whole units that could be taken now.
+    pub fn room(&self) -> u64 {
+        match self.fixed_turn {
+            Some(_) => 0,
+            None => self.numbers().limit.saturating_sub(self.used() + self.booked()),
+        }
+    }
+
+    /// The first instant, behind every booked turn, at which at most so many `units` are in use.
+    fn down_to(&self, units: u64) -> Option<Instant> {
+        match &self.tickets {
+            Some(tickets) => tickets.down_to(&self.usage, units),
+            None => self.usage.down_to(units).max(self.fixed_turn),
+        }
+    }
+
+    /// When there is room for `cost`, which is at most the limit. `None` if there is now.
+    pub fn room_at(&self, cost: u64) -> Option<Instant> {
+        // A call that takes nothing can do the booked turns no harm.
+        let wanted = if cost > 0 { self.booked() + cost } else { 0 };
+        let limit = self.numbers().limit;
+        match self.fixed_turn {
+            None if self.used() + wanted <= limit => None,
+            _ => self.down_to(limit - cost),
+        }
+    }
+
+    pub fn reset_at(&self) -> Option<Instant> {
+        self.down_to(0)
+    }
+
+    pub(super) fn lapses_at(&self) -> Option<Instant> {
+        match &self.tickets {
+            Some(tickets) => tickets.lapses_at(&self.usage),
+            None => self.usage.lapses_at().max(self.fixed_turn),
+        }
+    }
+
+    pub fn is_live(&self, now: Instant) -> bool {
+        self.lapses_at() > Some(now)
+    }
+
+    /// The fixed window in progress, if there is one.
+    pub fn window(&self) -> Option<Range<Instant>> {
+        if let Usage::Fixed(window) = &self.usage { window.own().bounds() } else { None }
+    }
+
+    /// The answer to a call for `cost` that will wait for up to `max_wait`.
+    pub fn admit(&self, cost: u64, max_wait: Option<Span>, now: Instant) -> Verdict {
+        if cost > self.numbers().limit {
+            return Verdict::Never;
+        }
+        // For each of these instants, `None` means now.
+        let room_at = self.room_at(cost);
+        let (turn, accepted_from) = match (&self.usage, max_wait) {
+            // A queue must have room now, and the turn comes when all ahead have left.
+            (Usage::Leaky(_), _) => (self.usage.lapses_at(), room_at),
+            (_, Some(_)) => (room_at, None),
+            (_, None) => (None, room_at),
         };
-        // Under other numbers, its debt may have cleared before its turn.
-        if surplus.was_queued && renumbered.is_some() {
-            return;
+        let bookable_from = turn.zip(max_wait).map(|(turn, wait)| turn - wait);
+        match accepted_from.max(bookable_from) {
+            Some(later) if later > now => Verdict::Later(later),
+            _ => turn.map_or(Verdict::Now, Verdict::At),
         }
-        let Some(booked) = self.booked.as_mut().filter(|_| kind.is_bucket()) else {
-            return self.meter.give_back(surplus);
+    }
+
+    /// Charges so many `units` now or at a `turn`, whether or not they fit, and returns their date.
+    pub fn charge(&mut self, units: u64, turn: Option<Instant>, terms: Terms) -> Result<Instant> {
+        self.state = State::Changed;
+        // `LEAKY` holds its turns in its level, and a `RENEW` window has no future to book in.
+        let books =
+            self.shape.kind != Kind::Leaky && !matches!(self.shape.period, Period::Renewed(_));
+        match turn.filter(|_| books) {
+            Some(turn) => self.book(units, turn, terms).map(|()| turn),
+            None => {
+                self.change(Instant::EPOCH, |meter| meter.usage.take(units, &|at| terms.window(at)))
+            }
+        }
+    }
+
+    fn book(&mut self, units: u64, turn: Instant, terms: Terms) -> Result<()> {
+        if self.used() + self.booked() + units > MAX_IN_USE {
+            return Err(too_deep());
+        }
+        // The call that finds the ticket due may know nothing of this one's zone and anchor.
+        let window = (!matches!(self.shape.period, Period::Every(_))).then(|| terms.window(turn));
+        let tickets = self
+            .tickets
+            .get_or_insert_with(|| Tickets::none(&self.usage, self.shape.period).into());
+        let before = (tickets.last_turn() > Some(turn))
+            .then(|| (self.usage.clone(), (**tickets).clone(), turn));
+        tickets.book(turn, units, window)?;
+        if before.is_some() {
+            tickets.project(&self.usage, before);
+        }
+        if tickets.len() > MAX_TICKETS {
+            self.fixed_turn = Some(tickets.first_turn());
+            tickets.charge_due(&mut self.usage, tickets.first_turn());
+        }
+        Ok(())
+    }
+
+    pub fn refund(&mut self, units: u64, age: Option<Span>) -> bool {
+        let any = self.change(Instant::EPOCH, |meter| meter.usage.refund(units, age));
+        if any {
+            self.state = State::Changed;
+        }
+        any
+    }
+
+    /// Gives back so many units of each of these charges, which are tickets if they are `booked`.
+    pub fn give_back(&mut self, surpluses: &[(u64, Charged)], booked: bool) {
+        self.state = State::Changed;
+        let latest =
+            surpluses.iter().map(|(_, charged)| charged.at).max().unwrap_or(Instant::EPOCH);
+        self.change(latest, |meter| {
+            for &(units, Charged { units: of, at }) in surpluses {
+                if booked && meter.tickets.as_mut().is_some_and(|tickets| tickets.lower(at, units))
+                {
+                    continue;
+                }
+                // Fixed turns were worked out with these units in the bucket.
+                if meter.fixed_turn.is_none() || !meter.shape.kind.is_bucket() {
+                    let renumbered = meter.renumbered.filter(|change| at <= change.at);
+                    let fastest_since = renumbered.map(|change| change.fastest);
+                    meter.usage.give_back(Surplus { units, of, at, fastest_since });
+                }
+            }
+        });
+    }
+
+    /// Changes the usage, or tickets no later than `at`, and keeps the two in step.
+    fn change<T>(&mut self, at: Instant, change: impl FnOnce(&mut Self) -> T) -> T {
+        let before =
+            self.tickets.as_deref().map(|tickets| (self.usage.clone(), tickets.clone(), at));
+        let result = change(self);
+        self.tickets.take_if(|tickets| tickets.len() == 0);
+        match &mut self.tickets {
+            Some(tickets) => tickets.project(&self.usage, before),
+            None => self.usage.end_if_empty(),
+        }
+        result
+    }
+
+    /// Forgets all its units and turns.
+    pub(super) fn clear(&mut self) {
+        *self = Self {
+            column: self.column,
+            state: State::Changed,
+            ..Self::empty(self.shape, self.numbers())
         };
-        // Later turns were worked out with these units in the bucket. Taking them out would hand
-        // those turns out again.
-        if charged.booking != booked.count || charged.taken.at <= now {
-            return;
-        }
-        self.meter.give_back(surplus);
-        if booked.queues {
-            return;
-        }
-        if units == charged.taken.units {
-            // The booking before it is now the last, and its turn is when the debt clears.
-            let clears =
-                if kind == Kind::Leaky { self.meter.reset_at() } else { self.meter.room_at(0) };
-            let (last_turn, count) = (booked.last_turn, booked.count - 1);
-            let earlier =
-                |clears: Instant| Booked { last_turn: last_turn.min(clears), count, queues: false };
-            self.booked = clears.filter(|_| count > 0).map(earlier);
-        } else if kind != Kind::Leaky {
-            // The rest still goes at its turn, though the debt now clears sooner.
-            booked.queues = true;
-            self.meter.advance(booked.last_turn);
+    }
+
+    /// Goes back to being `stored`, apart from a column that it has gained.
+    pub(super) fn revert(&mut self, stored: Self) {
+        *self = Self { column: self.column, ..stored };
+    }
+
+    /// Starts the window again if it is a `RENEW` one, and says whether it is.
+    pub fn renew(&mut self) -> bool {
+        let (Usage::Fixed(window), Period::Renewed(_)) = (&mut self.usage, self.shape.period)
+        else {
+            return false;
+        };
+        window.tracks_mut().for_each(|track| track.renew());
+        self.state = State::Changed;
+        true
+    }
+
+    /// Has new numbers stored although nothing is charged, so that the key lasts as long as the wait
+    /// that they give.
+    pub fn save(&mut self) {
+        if self.state == State::Unsaved {
+            self.state = State::Changed;
         }
     }
 }

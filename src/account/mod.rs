@@ -4,12 +4,11 @@
 //!
 //! | record | how many | file |
 //! |---|---|---|
-//! | a meter | one for each shape, up to 16, the last written first | [`meter`] |
+//! | a meter, with its tickets | one for each shape, up to 30 that are live | [`meter`], [`tickets`] |
 //! | the ban | at most one | [`ban`] |
 //! | leases | at most one | [`leases`] |
 //! | receipts | at most one | [`receipts`] |
-//! | a state of format version 1, not yet taken up | at most one | [`heirloom`] |
-//! | "no donor": a new shape has nothing to take over | at most one | this one |
+//! | a state of format version 1, not yet taken up | at most one | [`legacy`] |
 //!
 //! For example, `RL.TAKE k "GCRA 10 1s, FIXED 100 1h" COST 3` at 2027-01-15 08:00 stores:
 //!
@@ -22,105 +21,101 @@
 //! 02 07                  a FIXED meter; its period is 1 hour
 //! c8 01  03              a limit of 100, and 3 units used
 //! 00 80 98 28 17 65 06   the window's start
-//! 0f                     no donor, because the plan had several limits
-//! 00                     padding
+//! 00 00                  padding
 //! ```
 //!
-//! [`load`] reads an account for one plan, as a [`Slot`] for each limit, and [`draft`] works out its
-//! next value. What happens in between is the engine's business.
+//! [`records`] reads an account and drafts its next value. This file has the changes that touch
+//! several of its parts.
 
 mod ban;
-mod draft;
-mod heirloom;
 mod leases;
+mod legacy;
 mod limit;
-mod load;
 mod meter;
 mod receipts;
-mod rewrite;
-mod slot;
+mod records;
+mod tickets;
 
-use arrayvec::ArrayVec;
+use smallvec::SmallVec;
 
 pub use ban::Ban;
 pub use leases::{Leases, MAX_LEASES};
+pub use legacy::Version1State;
 pub use limit::{Limit, MAX_LIMITS, Penalty, Shape};
-pub use load::Opening;
-pub use meter::{Charged, StoredMeter, When};
-pub use receipts::{Id, Receipt, Receipts};
-pub use rewrite::Rewrite;
-pub use slot::Slot;
+pub use meter::Meter;
+pub use receipts::{Charged, Found, Id, Receipt, Receipts};
 
-use crate::algorithm::Handover;
-use crate::error::Result;
+use crate::algorithm::Terms;
+use crate::error::{Error, Result};
 use crate::stored::Fields;
-use crate::units::Instant;
-use heirloom::Heirloom;
+use crate::units::{Instant, Span};
+use meter::State;
+use receipts::MAX_COLUMNS;
 
-const MAX_METERS: usize = 16;
-
-/// The codes of the records that are not meters. A meter's code never has these low four bits.
-mod code {
-    pub const NO_DONOR: u8 = 0x0F;
-    pub const BAN: u8 = 0x1F;
-    pub const LEASES: u8 = 0x2F;
-    pub const RECEIPTS: u8 = 0x3F;
-    pub const HEIRLOOM: u8 = 0x4F;
-}
+const MAX_LIVE_METERS: usize = 30;
 
 pub struct Account<'a> {
-    /// One for each limit of the plan, in its order.
-    pub slots: ArrayVec<Slot<'a>, MAX_LIMITS>,
-    now: Instant,
-    /// The stored value, which is empty if there is none.
+    /// The time of the call.
+    pub now: Instant,
+    /// In the order in which the key met them. Those that have lapsed stay for as long as receipts
+    /// refer to them.
+    pub meters: SmallVec<[Meter<'a>; 3]>,
+    /// The stored value, which is empty if there is none, and where each stored meter starts in it.
     value: &'a [u8],
-    /// Its records. Meters that this call leaves alone are read again from here to be written.
-    records: Option<Fields<'a>>,
-    stored_meters: usize,
-    /// A bit for each column of the receipts that a meter has.
-    columns: u32,
-    /// Whether the last write had one limit, whose meter a new shape may take over from.
-    has_donor: bool,
+    records: SmallVec<[Fields<'a>; 3]>,
+    /// The meters that are not live, but have been given room.
+    promised: usize,
     ban: Option<Ban>,
-    /// Whether a limit has just started the ban. Nothing is taken over from such a limit.
-    punished: bool,
-    /// `None` while a slot has them.
     leases: Option<Box<Leases<'a>>>,
-    receipts: Option<Receipts<'a>>,
-    heirloom: Option<Box<Heirloom<'a>>>,
-    /// Whether anything but a slot has changed.
+    receipts: Option<Box<Receipts<'a>>>,
+    version_1: Option<Box<Version1State<'a>>>,
+    /// Whether anything but a meter has changed.
     changed: bool,
 }
 
 impl<'a> Account<'a> {
-    /// An account with nothing in it, until [`Self::load`] fills it in where it stands.
-    #[inline]
-    pub fn new(now: Instant) -> Self {
-        Self {
-            slots: ArrayVec::new(),
-            now,
-            value: &[],
-            records: None,
-            stored_meters: 0,
-            columns: 0,
-            has_donor: true,
-            ban: None,
-            punished: false,
-            leases: None,
-            receipts: None,
-            heirloom: None,
-            changed: false,
+    pub fn find_meter(&self, shape: Shape) -> Option<usize> {
+        self.meters.iter().position(|meter| meter.shape == shape)
+    }
+
+    /// Finds or makes the meter of `limit`, brings it up to the call, and returns its index. A limit
+    /// of 0 has no numbers, so its meter must exist, and keeps its own.
+    pub fn open_meter(&mut self, limit: &'a Limit, terms: Terms) -> usize {
+        let (shape, numbers) = (limit.shape(), limit.rule.numbers);
+        let index = self.find_meter(shape).unwrap_or_else(|| {
+            self.meters.push(match self.version_1.as_deref().filter(|old| old.suits(shape)) {
+                Some(old) => Meter::new(shape, old.usage(terms), State::Unsaved),
+                None => Meter::empty(shape, numbers),
+            });
+            self.meters.len() - 1
+        });
+        let meter = &mut self.meters[index];
+        let numbers = if limit.rule.is_closed() { meter.numbers() } else { numbers };
+        meter.open(numbers, self.now, self.receipts.as_deref().map(Receipts::written));
+        index
+    }
+
+    /// Sees that the meter at `index` may be charged. Only an enforced limit can displace a shadow,
+    /// and nothing displaces an enforced one.
+    pub fn make_room(&mut self, index: usize) -> Result<()> {
+        let now = self.now;
+        if self.meters.len() <= MAX_LIVE_METERS || self.meters[index].is_live(now) {
+            return Ok(());
         }
-    }
-
-    /// The time of the call.
-    pub fn now(&self) -> Instant {
-        self.now
-    }
-
-    /// Whether the key exists.
-    pub fn is_stored(&self) -> bool {
-        !self.value.is_empty()
+        let displaces = !self.meters[index].shape.shadow;
+        let live = self.meters.iter_mut().filter(|meter| meter.is_live(now));
+        let (shadows, enforced): (Vec<_>, Vec<_>) = live.partition(|meter| meter.shape.shadow);
+        if shadows.len() + enforced.len() + self.promised >= MAX_LIVE_METERS {
+            let shadow = shadows.into_iter().next_back().filter(|_| displaces).ok_or_else(|| {
+                Error::new(format_args!(
+                    "a key holds at most {MAX_LIVE_METERS} live meters, one for each algorithm, period and unit; \
+                     use more keys, such as one for each route"
+                ))
+            })?;
+            shadow.clear();
+        }
+        self.promised += 1;
+        Ok(())
     }
 
     pub fn ban(&self) -> Option<&Ban> {
@@ -128,7 +123,6 @@ impl<'a> Account<'a> {
     }
 
     /// The end of the ban, if the key is banned now.
-    #[inline]
     pub fn banned_until(&self) -> Option<Instant> {
         self.ban.as_ref().map(|ban| ban.until).filter(|until| *until > self.now)
     }
@@ -143,18 +137,17 @@ impl<'a> Account<'a> {
         self.ban = Some(Ban { until, ..self.ban.unwrap_or(Ban::NONE) });
         self.changed = true;
         if !was_banned && let Some(receipts) = &mut self.receipts {
-            let voided = receipts.void_turns_after(now);
-            if let Some(leases) = self.leases_mut() {
-                leases.free_all(&voided);
-            }
+            let mut voided = receipts.void_turns_after(now);
+            voided.sort_unstable_by_key(|receipt| receipt.id);
+            self.free_leases(|id| voided.binary_search_by_key(&id, |receipt| receipt.id).is_ok());
         }
     }
 
     /// Starts the ban that the limits which have just refused call for, and returns its end.
-    pub fn punish(&mut self, offences: &[(Penalty, Option<Instant>)]) -> Instant {
-        let ban = self.ban.unwrap_or(Ban::NONE).after(offences, self.now);
+    pub fn punish(&mut self, penalties: &[Penalty]) -> Instant {
+        let ban = self.ban.unwrap_or(Ban::NONE).after(penalties, self.now);
         self.ban_until(ban.until);
-        (self.ban, self.punished) = (Some(ban), true);
+        self.ban = Some(ban);
         ban.until
     }
 
@@ -164,56 +157,100 @@ impl<'a> Account<'a> {
     }
 
     pub fn leases(&self) -> Option<&Leases<'a>> {
-        self.leases.as_deref().or_else(|| self.slots.iter().find_map(Slot::leases))
+        self.leases.as_deref()
     }
 
-    /// Whether or not the plan names them.
-    pub fn leases_mut(&mut self) -> Option<&mut Leases<'a>> {
-        self.leases.as_deref_mut().or_else(|| self.slots.iter_mut().find_map(Slot::leases_mut))
+    /// Gives `id` a lease from `turn` on, or renews its own, and returns when that lapses.
+    pub fn lease(&mut self, id: Id, turn: Instant, ttl: Span) -> Result<Instant> {
+        self.changed = true;
+        self.leases.get_or_insert_with(|| Leases::none(self.now).into()).take(id, turn, ttl)
+    }
+
+    /// Ends the leases of the ids that `ends` picks.
+    pub fn free_leases(&mut self, ends: impl Fn(Id) -> bool) {
+        self.changed |= self.leases.as_mut().is_some_and(|leases| leases.free(ends));
     }
 
     pub fn receipts(&self) -> Option<&Receipts<'a>> {
-        self.receipts.as_ref()
+        self.receipts.as_deref()
     }
 
+    /// This counts as a change, so the key will be written.
     pub fn receipts_mut(&mut self) -> &mut Receipts<'a> {
         self.changed = true;
-        self.receipts.get_or_insert_with(|| Receipts::none(self.now))
+        self.receipts.get_or_insert_with(|| Receipts::none(self.now).into())
     }
 
-    /// The column in which receipts record the charges of the meter in slot `index`.
+    /// The live receipts of `id`, oldest first.
+    pub fn receipts_of(&self, id: Id) -> Vec<Found> {
+        self.receipts().map_or_else(Vec::new, |receipts| receipts.find(id, receipts.time()))
+    }
+
+    /// The receipt that has charged the meter at `index`, and what it records of that.
+    pub fn charge_in<'r>(
+        &self,
+        receipts: &'r [Found],
+        index: usize,
+    ) -> Option<(&'r Receipt, Option<Charged>)> {
+        let column = self.meters[index].column?;
+        receipts.iter().find_map(|(_, receipt)| Some((receipt, receipt.charge(column)?)))
+    }
+
+    /// The column in which receipts record the charges of the meter at `index`. If all are taken, it
+    /// gets that of a lapsed meter.
     pub fn column(&mut self, index: usize) -> u8 {
-        if let Some(column) = self.slots[index].column() {
+        if let Some(column) = self.meters[index].column {
             return column;
         }
-        let column = self.columns.trailing_ones() as u8;
-        self.columns |= 1 << column;
-        self.slots[index].set_column(column);
-        // A meter that has been displaced may have had it.
+        let taken: u64 = self
+            .meters
+            .iter()
+            .filter_map(|meter| meter.column)
+            .fold(0, |all, column| all | 1 << column);
+        let mut column = taken.trailing_ones() as u8;
+        if column == MAX_COLUMNS {
+            let unused = self
+                .meters
+                .iter_mut()
+                .filter(|meter| meter.state == State::AsStored && meter.column.is_some());
+            let oldest = unused.min_by_key(|meter| meter.lapses_at());
+            column = oldest
+                .and_then(|meter| meter.column.take())
+                .expect("a plan has fewer limits than that");
+        }
+        self.meters[index].column = Some(column);
         self.receipts_mut().clear_column(column);
         column
     }
 
-    /// The stored meters as they were last written, the latest first.
-    pub fn meters(&self) -> Result<Vec<(Shape<'a>, StoredMeter<'a>)>> {
-        let mut meters = Vec::new();
-        if let Some(mut records) = self.records {
-            // The other parts go into an account that is then dropped.
-            let mut rest = Self::new(self.now);
-            while let Some(code) = records.next_record()? {
-                match Shape::read(code, &mut records)? {
-                    Some(shape) => {
-                        meters.push((shape, StoredMeter::read(code, shape, &mut records)?))
-                    }
-                    None => rest.read_part(code, &mut records)?,
-                }
+    /// Gives back all the tickets of these receipts, on the meters that the call has not opened.
+    pub fn cancel_tickets<'r>(&mut self, receipts: impl Iterator<Item = &'r Receipt> + Clone) {
+        for meter in self.meters.iter_mut().filter(|meter| meter.state == State::AsStored) {
+            let charges = receipts.clone().filter_map(|receipt| receipt.charge(meter.column?)?);
+            let mut surpluses: Vec<_> = charges.map(|charged| (charged.units, charged)).collect();
+            surpluses.retain(|(units, _)| *units > 0);
+            // `LEAKY` gives back only its newest turn.
+            surpluses.sort_unstable_by_key(|(_, charged)| std::cmp::Reverse(charged.at));
+            if !surpluses.is_empty() {
+                meter.give_back(&surpluses, true);
             }
         }
-        Ok(meters)
+    }
+
+    /// Cancels the turns of held clients that left before them. No call has opened a meter since, so
+    /// their tickets are still there, even if the turns have now passed.
+    pub fn cancel_departed(&mut self, ids: &[Id]) {
+        let Some(receipts) = self.receipts.as_deref_mut() else { return };
+        let mut found: Vec<_> =
+            ids.iter().flat_map(|id| receipts.find(*id, Instant::EPOCH)).collect();
+        found.retain(|(_, receipt)| !receipt.is_settled);
+        found.sort_unstable_by_key(|(row, _)| *row);
+        found.iter().for_each(|(row, _)| receipts.settle(*row));
+        self.cancel_tickets(found.iter().map(|(_, receipt)| receipt));
     }
 
     /// The state of format version 1 that the key still holds.
-    pub fn heirloom(&self) -> Option<&Handover<'a>> {
-        self.heirloom.as_ref().map(|heirloom| &heirloom.state)
+    pub fn version_1(&self) -> Option<&Version1State<'a>> {
+        self.version_1.as_deref()
     }
 }

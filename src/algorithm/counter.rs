@@ -17,10 +17,10 @@
 //! the estimate is `5 + 10 x 0.7 = 12`. A call passes, and 7 remain.
 
 use super::hiding::Track;
-use super::meter::{Detail, Handover, Meter, Surplus, Usage, add_units};
-use super::rule::{Numbers, Period, Terms};
+use super::interface::{Algorithm, Placement, Surplus, add_units};
+use super::rule::{Numbers, Period};
 use crate::error::Result;
-use crate::stored::{Draft, Fields, ensure_intact};
+use crate::stored::{Draft, Fields, Put, ensure_intact};
 use crate::units::{Instant, MAX_IN_USE, Span, divide, divide_up};
 
 #[derive(Clone)]
@@ -35,7 +35,11 @@ pub struct Counters {
 }
 
 impl Counters {
-    pub(super) fn new(limit: u64, period: Span, at: Instant, current: u64, previous: u64) -> Self {
+    pub(super) fn new(limit: u64, period: Span) -> Self {
+        Self::of(limit, period, Instant::EPOCH, 0, 0)
+    }
+
+    fn of(limit: u64, period: Span, at: Instant, current: u64, previous: u64) -> Self {
         Self { limit, period, at, end: at.floor(period) + period, current, previous }
     }
 
@@ -45,65 +49,36 @@ impl Counters {
     }
 }
 
-impl<'a> Meter<'a> for Counters {
-    /// Counters of another period mean nothing here, so they become one sum.
-    fn inherit(terms: Terms, from: &Handover<'a>) -> Self {
-        let own_period = terms.rule.period.length();
-        let (current, previous) = match from.usage.detail {
-            Detail::Counters { period, current, previous } if period == own_period => {
-                (current, previous)
-            }
-            _ => (from.usage.units, 0),
-        };
-        Self::new(terms.rule.numbers.limit, own_period, from.usage.since, current, previous)
-    }
-
-    #[inline(always)]
-    fn read(period: Period, fields: &mut Fields<'a>) -> Result<Self> {
-        let (limit, at) = (Numbers::read(fields)?.limit, fields.instant()?);
-        let counters = Self::new(limit, period.length(), at, fields.units()?, fields.units()?);
-        let is_small = counters.current + counters.previous <= MAX_IN_USE;
-        ensure_intact(is_small || counters.used() <= MAX_IN_USE).map(|()| counters)
-    }
-
-    #[inline(always)]
-    fn write(&self, draft: &mut Draft) {
-        Numbers::of(self.limit).write(&mut draft.head);
+impl Algorithm for Counters {
+    fn write(&self, draft: &mut Draft) -> Result<()> {
+        self.numbers().write(&mut draft.head);
         draft.head.instant(self.at).number(self.current).number(self.previous);
-    }
-
-    fn hand_over(&self) -> Usage<'a> {
-        let Self { period, current, previous, .. } = *self;
-        Usage { detail: Detail::Counters { period, current, previous }, ..Usage::of(self, self.at) }
+        Ok(())
     }
 
     fn numbers(&self) -> Numbers {
         Numbers::of(self.limit)
     }
 
-    fn renumber(&mut self, numbers: Numbers) {
+    fn set_numbers(&mut self, numbers: Numbers) {
         self.limit = numbers.limit;
     }
 
-    #[inline]
     fn advance(&mut self, to: Instant) {
         if to < self.end {
             self.at = self.at.max(to);
         } else {
             let previous = if to < self.end + self.period { self.current } else { 0 };
-            *self = Self::new(self.limit, self.period, to, 0, previous);
+            *self = Self::of(self.limit, self.period, to, 0, previous);
         }
     }
 
-    #[inline]
     fn used(&self) -> u64 {
         let weighed = self.end.since(self.at).scale(self.previous);
         self.current + divide_up(weighed, self.period.micros())
     }
 
-    #[inline]
-    fn room_at(&self, cost: u64) -> Option<Instant> {
-        let target = self.limit - cost;
+    fn down_to(&self, target: u64) -> Option<Instant> {
         if self.used() <= target {
             None
         } else if self.current <= target {
@@ -113,19 +88,13 @@ impl<'a> Meter<'a> for Counters {
         }
     }
 
-    fn reset_at(&self) -> Option<Instant> {
-        match (self.current, self.previous) {
-            (0, 0) => None,
-            (0, _) => Some(self.end),
-            _ => Some(self.end + self.period),
-        }
+    fn take(&mut self, cost: u64, _: Placement) -> Result<Instant> {
+        let most = MAX_IN_USE - (self.used() - self.current);
+        add_units(&mut self.current, cost, most).map(|()| self.at)
     }
 
-    #[inline]
-    fn take(&mut self, cost: u64, _: Terms) -> Result<Instant> {
-        add_units(self.used(), cost)?;
-        self.current += cost;
-        Ok(self.at)
+    fn adds_up_until(&self) -> Option<Instant> {
+        Some(self.end)
     }
 
     fn refund(&mut self, cost: u64, age: Option<Span>) -> bool {
@@ -141,17 +110,23 @@ impl<'a> Meter<'a> for Counters {
         owed < cost
     }
 
-    fn give_back(&mut self, Surplus { units: surplus, of: charge, .. }: Surplus) {
+    fn give_back(&mut self, Surplus { units: surplus, at, .. }: Surplus) {
         let start = self.end - self.period;
-        if charge.at >= start {
+        if at >= start {
             self.current = self.current.saturating_sub(surplus);
-        } else if charge.at >= start - self.period {
+        } else if at >= start - self.period {
             self.previous = self.previous.saturating_sub(surplus);
         }
     }
 }
 
 impl Track for Counters {
+    fn read(period: Period, fields: &mut Fields) -> Result<Self> {
+        let (limit, at) = (Numbers::read(fields)?.limit, fields.instant()?);
+        let counters = Self::of(limit, period.length(), at, fields.units()?, fields.units()?);
+        ensure_intact(counters.used() <= MAX_IN_USE).map(|()| counters)
+    }
+
     fn cut_to(&mut self, units: u64) {
         self.current = self.current.min(units);
         let left = u128::from(self.end.since(self.at).micros());

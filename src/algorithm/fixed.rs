@@ -20,102 +20,76 @@
 use std::ops::Range;
 
 use super::hiding::Track;
-use super::meter::{Handover, Meter, Surplus, Usage, add_units};
-use super::rule::{Numbers, Period, Terms};
+use super::interface::{Algorithm, Placement, Surplus, add_units};
+use super::rule::{Numbers, Period};
 use crate::error::Result;
-use crate::stored::{Draft, Fields, ensure_intact};
-use crate::units::{Instant, Span};
+use crate::stored::{Draft, Fields, Put, ensure_intact};
+use crate::units::{Instant, MAX_IN_USE, Span};
 
 #[derive(Clone)]
 pub struct Window {
     limit: u64,
     period: Period,
     at: Instant,
-    /// While this is 0 there is no window, and the next unit opens one.
     used: u64,
     /// Every unit in use was taken at or after this. It is `start`, unless the window is renewed.
     opened: Instant,
     start: Instant,
+    /// While this is not after `at` there is no window, and the next take opens one.
     end: Instant,
 }
 
 impl Window {
-    fn empty(limit: u64, period: Period, at: Instant) -> Self {
+    pub(super) fn new(limit: u64, period: Period) -> Self {
+        let at = Instant::EPOCH;
         Self { limit, period, at, used: 0, opened: at, start: at, end: at }
     }
 
-    fn open(&mut self, window: Range<Instant>) {
-        (self.opened, self.start, self.end) = (window.start, window.start, window.end);
+    /// The window in progress.
+    pub fn bounds(&self) -> Option<Range<Instant>> {
+        (self.end > self.at).then_some(self.start..self.end)
     }
 
-    /// Starts the window again if its rule says `RENEW`, and says whether it does.
-    fn renew(&mut self) -> bool {
-        let Period::Renewed(period) = self.period else {
-            return false;
-        };
-        (self.start, self.end) = (self.at, self.at + period);
-        true
+    /// Starts the window again if its rule says `RENEW`.
+    pub fn renew(&mut self) {
+        if let Period::Renewed(period) = self.period {
+            (self.start, self.end) = (self.at, self.at + period);
+        }
+    }
+
+    fn close(&mut self) {
+        (self.used, self.opened, self.start, self.end) = (0, self.at, self.at, self.at);
     }
 }
 
-impl<'a> Meter<'a> for Window {
-    fn inherit(terms: Terms, from: &Handover<'a>) -> Self {
-        let Usage { since, units, .. } = from.usage;
-        let mut window = Self::empty(terms.rule.numbers.limit, terms.rule.period, since);
-        if units > 0 {
-            // A month that is in progress runs to its end, even if this call has an anchor.
-            let unanchored = terms.anchored_window(since, None);
-            window.open(if unanchored.start == since { unanchored } else { terms.window(since) });
-            window.used = units;
-        }
-        window
-    }
-
-    #[inline(always)]
-    fn read(period: Period, fields: &mut Fields<'a>) -> Result<Self> {
-        let (limit, used) = (Numbers::read(fields)?.limit, fields.units()?);
-        let (start, length) = match period {
-            Period::Local(..) | Period::Months(..) => {
-                (Instant::EPOCH + fields.span()?, fields.span()?)
-            }
-            _ => (fields.instant()?, period.length()),
-        };
-        ensure_intact(length <= period.length().times(3))?;
-        let opened = if let Period::Renewed(_) = period { start - fields.span()? } else { start };
-        Ok(Self { limit, period, at: start, used, opened, start, end: start + length })
-    }
-
-    #[inline(always)]
-    fn write(&self, draft: &mut Draft) {
-        let head = &mut draft.head;
-        Numbers::of(self.limit).write(head);
+impl Algorithm for Window {
+    /// Where there is no window, it stores one that has just ended.
+    fn write(&self, draft: &mut Draft) -> Result<()> {
+        let (head, start) = (&mut draft.head, self.end - self.period.length());
+        self.numbers().write(head);
         head.number(self.used);
         match self.period {
-            Period::Every(_) | Period::Aligned(_) => head.instant(self.start),
-            Period::Renewed(_) => head.instant(self.start).span(self.start.since(self.opened)),
+            Period::Every(_) | Period::Aligned(_) => head.instant(start),
+            Period::Renewed(_) => head.instant(start).span(start.since(self.opened)),
             Period::Local(..) | Period::Months(..) => {
                 head.span(self.start.since(Instant::EPOCH)).span(self.end.since(self.start))
             }
         };
-    }
-
-    fn hand_over(&self) -> Usage<'a> {
-        Usage::of(self, self.start)
+        Ok(())
     }
 
     fn numbers(&self) -> Numbers {
         Numbers::of(self.limit)
     }
 
-    fn renumber(&mut self, numbers: Numbers) {
+    fn set_numbers(&mut self, numbers: Numbers) {
         self.limit = numbers.limit;
     }
 
-    #[inline]
     fn advance(&mut self, to: Instant) {
         self.at = self.at.max(to);
         if self.at >= self.end {
-            *self = Self::empty(self.limit, self.period, self.at);
+            self.close();
         }
     }
 
@@ -123,22 +97,21 @@ impl<'a> Meter<'a> for Window {
         self.used
     }
 
-    fn room_at(&self, cost: u64) -> Option<Instant> {
-        (self.used + cost > self.limit).then_some(self.end)
+    fn down_to(&self, units: u64) -> Option<Instant> {
+        (self.used > units).then_some(self.end)
     }
 
-    fn reset_at(&self) -> Option<Instant> {
-        (self.used > 0).then_some(self.end)
+    fn lapses_at(&self) -> Option<Instant> {
+        self.bounds().map(|window| window.end)
     }
 
-    #[inline(always)]
-    fn take(&mut self, cost: u64, terms: Terms) -> Result<Instant> {
-        if self.used == 0 {
-            self.open(terms.window(self.at));
+    fn take(&mut self, cost: u64, placement: Placement) -> Result<Instant> {
+        if self.bounds().is_none() {
+            let window = placement(self.at);
+            (self.opened, self.start, self.end) = (window.start, window.start, window.end);
         }
-        self.used = add_units(self.used, cost)?;
         self.renew();
-        Ok(self.at)
+        add_units(&mut self.used, cost, MAX_IN_USE).map(|()| self.at)
     }
 
     fn refund(&mut self, cost: u64, age: Option<Span>) -> bool {
@@ -151,22 +124,34 @@ impl<'a> Meter<'a> for Window {
         given > 0
     }
 
-    fn give_back(&mut self, Surplus { units: surplus, of: charge, .. }: Surplus) {
-        if charge.at >= self.opened {
-            self.refund(surplus, None);
+    fn give_back(&mut self, surplus: Surplus) {
+        if surplus.at >= self.opened {
+            self.refund(surplus.units, None);
         }
     }
 
-    fn window_length(&self) -> Option<Span> {
-        (self.used > 0).then(|| self.end.since(self.start))
-    }
-
-    fn on_refusal(&mut self) -> bool {
-        self.renew()
+    fn end_if_empty(&mut self) {
+        if self.used == 0 {
+            self.close();
+        }
     }
 }
 
 impl Track for Window {
+    #[inline]
+    fn read(period: Period, fields: &mut Fields) -> Result<Self> {
+        let (limit, used) = (Numbers::read(fields)?.limit, fields.units()?);
+        let (start, length) = match period {
+            Period::Local(..) | Period::Months(..) => {
+                (Instant::EPOCH + fields.span()?, fields.span()?)
+            }
+            _ => (fields.instant()?, period.length()),
+        };
+        ensure_intact(length <= period.length().times(3))?;
+        let opened = if let Period::Renewed(_) = period { start - fields.span()? } else { start };
+        Ok(Self { limit, period, at: start, used, opened, start, end: start + length })
+    }
+
     fn cut_to(&mut self, units: u64) {
         self.used = self.used.min(units);
     }

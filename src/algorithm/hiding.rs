@@ -17,14 +17,18 @@
 //! | own track |    or    | 0 | wide track | own track |
 //! ```
 
-use super::meter::{Handover, Meter, Surplus, Usage, debt};
-use super::rule::{Numbers, Period, Terms};
-use crate::error::Result;
-use crate::stored::{Draft, Fields};
-use crate::units::{Instant, MAX_COUNT, Span};
+use std::iter;
 
-/// A meter of a fixed size, which can be copied and cut down.
-pub trait Track: Clone {
+use super::interface::{Algorithm, Placement, Surplus};
+use super::rule::{Numbers, Period};
+use crate::error::Result;
+use crate::stored::{Draft, Fields, Put};
+use crate::units::{Instant, Span};
+
+/// A state of a fixed size, which can be copied and cut down.
+pub trait Track: Algorithm + Clone {
+    fn read(period: Period, fields: &mut Fields) -> Result<Self>;
+
     /// Forgets the oldest units until at most `units` are in use.
     fn cut_to(&mut self, units: u64);
 
@@ -35,185 +39,126 @@ pub trait Track: Clone {
     fn runs_with(&self, other: &Self) -> bool;
 }
 
+#[derive(Clone)]
 pub struct Hiding<T> {
     own: T,
     wide: Option<Box<T>>,
 }
 
-impl<'a, T: Meter<'a> + Track> Hiding<T> {
-    /// Views `base` under `numbers`, with at most `debt` units past their limit.
-    fn narrowed(base: T, numbers: Numbers, debt: u64) -> Self {
-        let loosest = base.numbers().loosest(numbers);
-        let wide = (loosest != numbers).then(|| {
-            let mut wide = Box::new(base.clone());
-            wide.renumber(loosest);
-            wide
-        });
-        let mut own = base;
-        own.renumber(numbers);
-        own.cut_to(numbers.limit + debt);
-        Self { own, wide }
-    }
-
-    #[cold]
-    fn change_numbers(&mut self, numbers: Numbers) {
-        let debt = debt(&self.own).max(self.wide.as_deref().map_or(0, debt));
-        *self = match self.wide.take() {
-            Some(wide) if wide.numbers() == numbers => Self { own: *wide, wide: None },
-            Some(wide) if wide.exceeds(&self.own) => Self::narrowed(*wide, numbers, debt),
-            // The wide track hides nothing, so its numbers can be forgotten.
-            _ => Self::narrowed(self.own.clone(), numbers, debt),
-        };
+impl<T> From<T> for Hiding<T> {
+    fn from(own: T) -> Self {
+        Self { own, wide: None }
     }
 }
 
-impl<'a, T: Meter<'a> + Track> Meter<'a> for Hiding<T> {
-    #[inline(always)]
-    fn inherit(terms: Terms, from: &Handover<'a>) -> Self {
-        let mut base = T::inherit(terms, from);
-        let (Usage { units, debt, .. }, numbers) = (from.usage, terms.rule.numbers);
-        if units - debt <= numbers.limit {
-            return Self { own: base, wide: None };
-        }
-        // The old limit is not known, but it was at least this.
-        base.renumber(Numbers { limit: (units - debt).min(MAX_COUNT), ..numbers });
-        let narrowed = Self::narrowed(base, numbers, debt);
-        Self { wide: narrowed.wide.filter(|_| from.may_be_same), ..narrowed }
-    }
-
-    #[inline(always)]
-    fn read(period: Period, fields: &mut Fields<'a>) -> Result<Self> {
-        let mut wide = None;
-        if fields.peek() == Some(0) {
-            let (track, rest) = read_wide(period, *fields)?;
-            (wide, *fields) = (Some(track), rest);
-        }
+impl<T: Track> Hiding<T> {
+    #[inline]
+    pub(super) fn read(period: Period, fields: &mut Fields) -> Result<Self> {
+        let wide = if fields.skip(0) { Some(Box::new(T::read(period, fields)?)) } else { None };
         Ok(Self { own: T::read(period, fields)?, wide })
     }
 
-    #[inline(always)]
-    fn write(&self, draft: &mut Draft) {
-        if let Some(wide) = &self.wide {
-            write_wide(&**wide, &self.own, draft);
+    pub fn own(&self) -> &T {
+        &self.own
+    }
+
+    pub fn tracks_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        iter::once(&mut self.own).chain(self.wide.as_deref_mut())
+    }
+
+    /// How much higher the wide track's limit is.
+    fn extra_room(&self, wide: &T) -> u64 {
+        wide.numbers().limit.saturating_sub(self.own.numbers().limit)
+    }
+}
+
+impl<T: Track> Algorithm for Hiding<T> {
+    fn write(&self, draft: &mut Draft) -> Result<()> {
+        if let Some(wide) = self.wide.as_deref().filter(|wide| !wide.runs_with(&self.own)) {
+            draft.head.byte(0);
+            wide.write(draft)?;
         }
-        self.own.write(draft);
+        self.own.write(draft)
     }
 
-    fn hand_over(&self) -> Usage<'a> {
-        let own = self.own.hand_over();
-        if self.used() > own.units { Usage::of(self, own.since) } else { own }
-    }
-
-    #[inline]
     fn numbers(&self) -> Numbers {
         self.own.numbers()
     }
 
-    fn has_only(&self, numbers: Numbers) -> bool {
-        self.wide.is_none() && self.own.numbers() == numbers
+    fn set_numbers(&mut self, numbers: Numbers) {
+        let debts =
+            self.tracks_mut().map(|track| track.used().saturating_sub(track.numbers().limit));
+        let debt = debts.max().unwrap_or(0);
+        let mut base = match self.wide.take() {
+            Some(wide) if wide.numbers() == numbers => return self.own = *wide,
+            Some(wide) if wide.exceeds(&self.own) => *wide,
+            // The wide track hides nothing, so its numbers can be forgotten.
+            _ => self.own.clone(),
+        };
+        self.own = base.clone();
+        self.own.set_numbers(numbers);
+        self.own.cut_to(numbers.limit + debt);
+        base.set_numbers(base.numbers().loosest(numbers));
+        self.wide = (base.numbers() != numbers).then(|| Box::new(base));
     }
 
-    #[inline]
-    fn renumber(&mut self, numbers: Numbers) {
-        if numbers != self.own.numbers() {
-            self.change_numbers(numbers);
-        }
-    }
-
-    #[inline(always)]
     fn advance(&mut self, to: Instant) {
         self.own.advance(to);
         if let Some(wide) = &mut self.wide {
             wide.advance(to);
-            if wide.used() == 0 && self.own.used() == 0 {
+            if self.lapses_at().is_none() {
                 self.wide = None;
             }
         }
     }
 
     /// As many more as the wide track lacks room for, so that a call needs room in both.
-    #[inline(always)]
     fn used(&self) -> u64 {
-        match &self.wide {
-            None => self.own.used(),
-            Some(wide) => {
-                let extra_room = wide.numbers().limit.saturating_sub(self.own.numbers().limit);
-                self.own.used().max(wide.used().saturating_sub(extra_room))
-            }
-        }
+        let wide =
+            self.wide.as_deref().map(|wide| wide.used().saturating_sub(self.extra_room(wide)));
+        self.own.used().max(wide.unwrap_or(0))
     }
 
-    #[inline(always)]
-    fn room_at(&self, cost: u64) -> Option<Instant> {
-        match &self.wide {
-            None => self.own.room_at(cost),
-            Some(wide) => self.own.room_at(cost).max(wide.room_at(cost.min(wide.numbers().limit))),
-        }
+    fn down_to(&self, units: u64) -> Option<Instant> {
+        let wide =
+            self.wide.as_deref().and_then(|wide| wide.down_to(units + self.extra_room(wide)));
+        self.own.down_to(units).max(wide)
     }
 
-    #[inline(always)]
-    fn reset_at(&self) -> Option<Instant> {
-        match &self.wide {
-            None => self.own.reset_at(),
-            Some(_) => self.room_at(self.own.numbers().limit),
-        }
-    }
-
-    #[inline(always)]
     fn lapses_at(&self) -> Option<Instant> {
-        self.own.reset_at().max(self.wide.as_ref().and_then(|wide| wide.reset_at()))
+        self.own.lapses_at().max(self.wide.as_deref().and_then(T::lapses_at))
     }
 
-    #[inline(always)]
-    fn take(&mut self, cost: u64, terms: Terms) -> Result<Instant> {
-        if let Some(wide) = &mut self.wide {
-            wide.take(cost, terms)?;
-        }
-        self.own.take(cost, terms)
+    fn take(&mut self, cost: u64, placement: Placement) -> Result<Instant> {
+        let wide = self.wide.as_mut().map(|wide| wide.take(cost, placement));
+        let own = self.own.take(cost, placement);
+        wide.transpose().and(own)
+    }
+
+    fn adds_up_until(&self) -> Option<Instant> {
+        let own = self.own.adds_up_until();
+        self.wide.as_deref().map_or(own, |wide| own.min(wide.adds_up_until()))
     }
 
     fn refund(&mut self, cost: u64, age: Option<Span>) -> bool {
-        self.own.refund(cost, age) | self.wide.as_mut().is_some_and(|wide| wide.refund(cost, age))
+        self.tracks_mut().fold(false, |any, track| track.refund(cost, age) | any)
     }
 
     fn give_back(&mut self, surplus: Surplus) {
         let (shown, numbers) = (self.own.used(), self.own.numbers());
-        self.own.give_back(surplus);
-        let Some(wide) = &mut self.wide else { return };
-        // At a faster rate, a booking began to drain at some unknown time before its turn.
-        if !surplus.was_queued || wide.numbers().rate == numbers.rate {
-            wide.give_back(surplus);
-        }
+        self.tracks_mut().for_each(|track| track.give_back(surplus));
         // A lower limit would have hidden fewer units, had the charge been smaller.
-        if surplus.fastest_since.is_some() && wide.exceeds(&self.own) {
-            self.own = (**wide).clone();
-            self.own.renumber(numbers);
+        if let Some(wide) = self.wide.as_deref()
+            && surplus.fastest_since.is_some()
+            && wide.exceeds(&self.own)
+        {
+            self.own = wide.clone();
+            self.own.set_numbers(numbers);
             self.own.cut_to(shown);
         }
     }
 
-    fn window_length(&self) -> Option<Span> {
-        self.own.window_length()
-    }
-
-    fn on_refusal(&mut self) -> bool {
-        self.own.on_refusal() | self.wide.as_mut().is_some_and(|wide| wide.on_refusal())
-    }
-}
-
-#[cold]
-fn read_wide<'a, T: Meter<'a>>(
-    period: Period,
-    mut fields: Fields<'a>,
-) -> Result<(Box<T>, Fields<'a>)> {
-    fields.byte()?;
-    Ok((Box::new(T::read(period, &mut fields)?), fields))
-}
-
-#[cold]
-fn write_wide<'a, T: Meter<'a> + Track>(wide: &T, own: &T, draft: &mut Draft) {
-    if !wide.runs_with(own) {
-        draft.head.byte(0);
-        wide.write(draft);
+    fn end_if_empty(&mut self) {
+        self.tracks_mut().for_each(T::end_if_empty);
     }
 }

@@ -1,157 +1,103 @@
 //! The limiters: state, stored bytes and arithmetic. No Redis and no clock.
 //!
-//! Each algorithm is a [`Meter`] in a file of its own. This file is the list of them.
+//! Each is an [`Algorithm`] in a file of its own, and [`Usage`] holds any one of them.
 
 mod calendar;
 mod counter;
 mod fixed;
 mod gcra;
 mod hiding;
+mod interface;
+mod kind;
+mod leaky;
 mod log;
-mod meter;
 mod rule;
-pub mod throttle;
 mod token;
 mod verdict;
-pub mod version_1;
+
+use std::ops::{Deref, DerefMut};
 
 pub use calendar::{Anchor, Calendar, Zone};
-pub use meter::{Handover, Meter, MeterJob, Surplus, Taken};
+pub use gcra::Bucket;
+pub use hiding::Hiding;
+pub use interface::{Algorithm, Surplus, too_deep};
+pub use kind::Kind;
+pub use leaky::Leaky;
+pub use log::Log;
 pub use rule::{Numbers, Period, Rule, Terms};
-pub use verdict::Verdict;
+pub use verdict::{Outcome, Verdict};
 
-use crate::error::{Error, Result};
-use crate::stored::{Draft, Fields};
-use crate::units::{Instant, Span};
-use hiding::Hiding;
-use meter::Usage;
+use crate::error::Result;
+use crate::stored::Fields;
+use counter::Counters;
+use fixed::Window;
+use token::Tokens;
 
-/// Defines [`Kind`] and [`AnyMeter`] from the list below it.
-macro_rules! algorithms {
-    ($($kind:ident = $code:literal, $name:literal, $meter:ty $(, in $holder:ident)?;)*) => {
-        /// Every kind of limiter. The last two have no meter.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub enum Kind {
-            $($kind,)*
-            Lease,
-            Throttle,
-        }
-
-        impl Kind {
-            /// As reports name them, in the order of declaration.
-            pub const NAMES: [&str; Self::Throttle as usize + 1] = [$($name,)* "lease", "throttle"];
-
-            /// The number under which a meter of this kind is stored.
-            #[inline]
-            pub fn code(self) -> u8 {
-                [$($code),*][self as usize]
-            }
-
-            #[inline]
-            pub fn from_code(code: u8) -> Option<Self> {
-                match code {
-                    $($code => Some(Self::$kind),)*
-                    _ => None,
-                }
-            }
-
-            /// Runs `job` for this kind's type of meter, if it has one.
-            #[inline(always)]
-            pub fn with_meter<'a, J: MeterJob<'a>>(self, job: J) -> Option<J::Output> {
-                match self {
-                    $(Self::$kind => Some(job.run::<$meter>()),)*
-                    Self::Lease | Self::Throttle => None,
-                }
-            }
-        }
-
-        /// A meter of any kind. Its methods are those of [`Meter`].
-        pub enum AnyMeter<'a> {
-            $($kind(boxed_if!($meter $(, $holder)?)),)*
-        }
-
-        impl<'a> AnyMeter<'a> {
-            #[inline]
-            pub fn inherit(terms: Terms, from: &Handover<'a>) -> Self {
-                let from = from.converted(terms);
-                match terms.rule.kind {
-                    $(Kind::$kind => Self::$kind(<$meter>::inherit(terms, &from).into()),)*
-                    kind => unreachable!("{kind:?} has no meter"),
-                }
-            }
-
-            #[inline(always)]
-            pub fn read(kind: Kind, period: Period, fields: &mut Fields<'a>) -> Result<Self> {
-                match kind {
-                    $(Kind::$kind => Ok(Self::$kind(<$meter>::read(period, fields)?.into())),)*
-                    _ => Err(Error::damaged()),
-                }
-            }
-
-            forward! { [$($kind)*]
-                fn write(self: &Self, draft: &mut Draft);
-                fn hand_over(self: &Self) -> Usage<'a>;
-                fn numbers(self: &Self) -> Numbers;
-                fn renumber(self: &mut Self, numbers: Numbers);
-                fn advance(self: &mut Self, to: Instant);
-                fn used(self: &Self) -> u64;
-                fn room_at(self: &Self, cost: u64) -> Option<Instant>;
-                fn reset_at(self: &Self) -> Option<Instant>;
-                fn lapses_at(self: &Self) -> Option<Instant>;
-                fn take(self: &mut Self, cost: u64, terms: Terms) -> Result<Instant>;
-                fn refund(self: &mut Self, cost: u64, age: Option<Span>) -> bool;
-                fn give_back(self: &mut Self, surplus: Surplus);
-                fn window_length(self: &Self) -> Option<Span>;
-                fn on_refusal(self: &mut Self) -> bool;
-                fn tidy(self: &mut Self, now: Instant);
-            }
-        }
-    };
+/// The units in use under any algorithm. Its methods are those of [`Algorithm`].
+#[derive(Clone)]
+pub enum Usage<'a> {
+    Gcra(Hiding<Bucket>),
+    Fixed(Hiding<Window>),
+    /// Boxed, so that the others are cheap to move.
+    Log(Box<Log<'a>>),
+    Counter(Hiding<Counters>),
+    Token(Hiding<Tokens>),
+    Leaky(Leaky),
 }
 
-/// How [`AnyMeter`] holds a meter. A large one is boxed, so that the others are cheap to move.
-macro_rules! boxed_if {
-    ($meter:ty) => { $meter };
-    ($meter:ty, $holder:ident) => { $holder<$meter> };
-}
-
-/// Defines methods that call the method of the same name on whichever meter `self` holds.
-macro_rules! forward {
-    ($kinds:tt $(fn $method:ident(self: $receiver:ty $(, $name:ident: $type:ty)*) $(-> $result:ty)?;)*) => {
-        $(
-            #[inline(always)]
-            pub fn $method(self: $receiver $(, $name: $type)*) $(-> $result)? {
-                forward!(self, $kinds, $method, ($($name),*))
-            }
-        )*
-    };
-    ($self:ident, [$($kind:ident)*], $method:ident, $arguments:tt) => {
-        match $self {
-            $(Self::$kind(meter) => forward!(meter, $method, $arguments),)*
+impl<'a> Usage<'a> {
+    /// With nothing in use.
+    pub fn new(kind: Kind, period: Period, numbers: Numbers) -> Self {
+        let length = period.length();
+        match kind {
+            Kind::Gcra => Self::Gcra(Bucket::new(numbers, length).into()),
+            Kind::Fixed => Self::Fixed(Window::new(numbers.limit, period).into()),
+            Kind::Log => Self::Log(Log::new(numbers.limit, length).into()),
+            Kind::Counter => Self::Counter(Counters::new(numbers.limit, length).into()),
+            Kind::Token => Self::Token(Tokens::new(numbers, length).into()),
+            Kind::Leaky => Self::Leaky(Bucket::new(numbers, length).into()),
+            Kind::Lease | Kind::Throttle => unreachable!("{kind:?} has no meter"),
         }
-    };
-    ($meter:ident, $method:ident, ($($argument:ident),*)) => {
-        $meter.$method($($argument),*)
-    };
-}
-
-algorithms! {
-    // kind = stored code (1 to 14), name in reports, meter
-    Gcra = 1, "gcra", Hiding<gcra::Bucket>;
-    Fixed = 2, "fixed", Hiding<fixed::Window>;
-    Log = 3, "sliding_log", log::Log<'a>, in Box;
-    Counter = 4, "sliding_counter", Hiding<counter::Counters>;
-    Token = 5, "token", Hiding<token::Tokens>;
-    Leaky = 6, "leaky", Hiding<gcra::Bucket>;
-}
-
-impl Kind {
-    pub fn name(self) -> &'static str {
-        Self::NAMES[self as usize]
     }
 
-    /// Whether it holds one level, in which units have no dates.
-    pub fn is_bucket(self) -> bool {
-        matches!(self, Self::Gcra | Self::Token | Self::Leaky)
+    #[inline]
+    pub fn read(kind: Kind, period: Period, fields: &mut Fields<'a>) -> Result<Self> {
+        Ok(match kind {
+            Kind::Gcra => Self::Gcra(Hiding::read(period, fields)?),
+            Kind::Fixed => Self::Fixed(Hiding::read(period, fields)?),
+            Kind::Log => Self::Log(Log::read(period, fields)?.into()),
+            Kind::Counter => Self::Counter(Hiding::read(period, fields)?),
+            Kind::Token => Self::Token(Hiding::read(period, fields)?),
+            Kind::Leaky => Self::Leaky(Leaky::read(period, fields)?),
+            Kind::Lease | Kind::Throttle => unreachable!("{kind:?} has no meter"),
+        })
+    }
+}
+
+impl<'a> Deref for Usage<'a> {
+    type Target = dyn Algorithm + 'a;
+
+    fn deref(&self) -> &Self::Target {
+        match self {
+            Self::Gcra(usage) => usage,
+            Self::Fixed(usage) => usage,
+            Self::Log(usage) => &**usage,
+            Self::Counter(usage) => usage,
+            Self::Token(usage) => usage,
+            Self::Leaky(usage) => usage,
+        }
+    }
+}
+
+impl DerefMut for Usage<'_> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        match self {
+            Self::Gcra(usage) => usage,
+            Self::Fixed(usage) => usage,
+            Self::Log(usage) => &mut **usage,
+            Self::Counter(usage) => usage,
+            Self::Token(usage) => usage,
+            Self::Leaky(usage) => usage,
+        }
     }
 }

@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use super::calendar::{Anchor, Calendar};
-use super::{Kind, meter};
-use crate::error::Result;
-use crate::stored::{Bytes, Fields, ensure_intact};
+use super::kind::Kind;
+use crate::error::{Error, Result};
+use crate::stored::{Fields, Put, ensure_intact};
 use crate::units::{Instant, MAX_COUNT, Span};
 
 /// The epoch was a Thursday.
@@ -33,11 +33,13 @@ impl Rule {
     pub fn bucket(kind: Kind, limit: u64, rate: u64, period: Span) -> Result<Self> {
         let drains_in_time = match kind {
             _ if limit <= rate => true,
-            Kind::Token => limit <= super::token::deepest(rate, period),
+            Kind::Token => limit <= most_tokens(rate, period),
             _ => period.scale(limit) <= Span::HORIZON.scale(rate),
         };
         if !drains_in_time {
-            return Err(meter::too_slow());
+            return Err(Error::new(
+                "rule too slow: a bucket at its limit must drain within 100 years",
+            ));
         }
         let numbers = Numbers { limit, rate };
         Ok(Self { kind, period: Period::Every(period), numbers, calendar: None, anchor: None })
@@ -47,6 +49,11 @@ impl Rule {
     pub fn is_closed(&self) -> bool {
         self.numbers.limit == 0
     }
+}
+
+/// The most tokens that come back within the horizon.
+pub(super) fn most_tokens(rate: u64, period: Span) -> u64 {
+    (Span::HORIZON.micros() / period.micros()).saturating_mul(rate)
 }
 
 /// What can change while a meter stays the same meter.
@@ -69,7 +76,7 @@ impl Numbers {
 
     /// The limit, with a low bit that is set if another rate follows. So the first byte is not 0.
     #[inline(always)]
-    pub(super) fn write(self, head: &mut Bytes) {
+    pub(super) fn write(self, head: &mut Vec<u8>) {
         head.number(self.limit << 1 | u64::from(self.rate != self.limit));
         if self.rate != self.limit {
             head.number(self.rate);
@@ -122,7 +129,7 @@ impl Period {
     /// A plain period is its length. Any other starts with a code, written as a length that is too
     /// short to be a period.
     #[inline(always)]
-    pub fn write(self, head: &mut Bytes) {
+    pub fn write(self, head: &mut Vec<u8>) {
         let mut code = |code| _ = head.span(Span::from_micros(code));
         match self {
             Self::Every(_) => {}
@@ -171,11 +178,7 @@ impl Terms<'_> {
         self.anchored_window(instant, self.anchor.copied().or(self.rule.anchor))
     }
 
-    pub(super) fn anchored_window(
-        self,
-        instant: Instant,
-        anchor: Option<Anchor>,
-    ) -> Range<Instant> {
+    pub fn anchored_window(self, instant: Instant, anchor: Option<Anchor>) -> Range<Instant> {
         if let Some(calendar) = &self.rule.calendar {
             return calendar.around(instant, anchor);
         }

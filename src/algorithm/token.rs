@@ -15,79 +15,57 @@
 //! and all are back after 60 s.
 
 use super::hiding::Track;
-use super::meter::{Handover, Meter, Surplus, Usage, add_units, too_deep};
-use super::rule::{Numbers, Period, Terms};
+use super::interface::{Algorithm, Placement, Surplus, add_units};
+use super::rule::{Numbers, Period, most_tokens};
 use crate::error::Result;
-use crate::stored::{Draft, Fields, ensure_intact};
-use crate::units::{Instant, Span};
+use crate::stored::{Draft, Fields, Put, ensure_intact};
+use crate::units::{Instant, MAX_IN_USE, Span};
 
 #[derive(Clone)]
 pub struct Tokens {
     numbers: Numbers,
     period: Span,
+    /// Whether a period is in progress. If not, `start` follows the clock, and the next take starts one.
+    is_running: bool,
     start: Instant,
     used: u64,
 }
 
-/// The most tokens that come back within the horizon.
-pub(super) fn deepest(rate: u64, period: Span) -> u64 {
-    (Span::HORIZON.micros() / period.micros()).saturating_mul(rate)
-}
-
 impl Tokens {
-    fn deepest(&self) -> u64 {
-        deepest(self.numbers.rate, self.period)
+    pub(super) fn new(numbers: Numbers, period: Span) -> Self {
+        Self { numbers, period, is_running: false, start: Instant::EPOCH, used: 0 }
     }
 
-    /// When at most `target` tokens will be out.
-    #[inline]
-    fn refilled_to(&self, target: u64) -> Option<Instant> {
-        let excess = self.used.saturating_sub(target);
-        (excess > 0).then(|| self.start + self.period.times(excess.div_ceil(self.numbers.rate)))
+    fn deepest(&self) -> u64 {
+        most_tokens(self.numbers.rate, self.period).min(MAX_IN_USE)
     }
 }
 
-impl<'a> Meter<'a> for Tokens {
-    fn inherit(terms: Terms, from: &Handover<'a>) -> Self {
-        let (numbers, period) = (terms.rule.numbers, terms.rule.period.length());
-        let used = from.usage.units.min(deepest(numbers.rate, period));
-        Self { numbers, period, start: from.usage.since, used }
-    }
-
-    #[inline(always)]
-    fn read(period: Period, fields: &mut Fields<'a>) -> Result<Self> {
-        let (numbers, start, used) = (Numbers::read(fields)?, fields.instant()?, fields.units()?);
-        let tokens = Self { numbers, period: period.length(), start, used };
-        ensure_intact(used <= tokens.deepest()).map(|()| tokens)
-    }
-
-    #[inline(always)]
-    fn write(&self, draft: &mut Draft) {
+impl Algorithm for Tokens {
+    /// A bucket that is not running is stored with a period that has just ended.
+    fn write(&self, draft: &mut Draft) -> Result<()> {
+        let start = if self.is_running { self.start } else { self.start - self.period };
         self.numbers.write(&mut draft.head);
-        draft.head.instant(self.start).number(self.used);
-    }
-
-    fn hand_over(&self) -> Usage<'a> {
-        Usage::of(self, self.start)
+        draft.head.instant(start).number(self.used);
+        Ok(())
     }
 
     fn numbers(&self) -> Numbers {
         self.numbers
     }
 
-    fn renumber(&mut self, numbers: Numbers) {
+    fn set_numbers(&mut self, numbers: Numbers) {
         self.numbers = numbers;
         self.used = self.used.min(self.deepest());
     }
 
-    #[inline]
     fn advance(&mut self, to: Instant) {
         let refills = to.since(self.start).micros() / self.period.micros();
         self.used = self.used.saturating_sub(refills.saturating_mul(self.numbers.rate));
-        self.start = if self.used == 0 {
-            self.start.max(to)
-        } else {
-            self.start + self.period.times(refills)
+        self.is_running &= self.used > 0 || refills == 0;
+        self.start = match self.is_running {
+            true => self.start + self.period.times(refills),
+            false => self.start.max(to),
         };
     }
 
@@ -95,20 +73,19 @@ impl<'a> Meter<'a> for Tokens {
         self.used
     }
 
-    #[inline]
-    fn room_at(&self, cost: u64) -> Option<Instant> {
-        self.refilled_to(self.numbers.limit - cost)
+    fn down_to(&self, units: u64) -> Option<Instant> {
+        let excess = self.used.saturating_sub(units);
+        (excess > 0).then(|| self.start + self.period.times(excess.div_ceil(self.numbers.rate)))
     }
 
-    #[inline]
-    fn reset_at(&self) -> Option<Instant> {
-        self.refilled_to(0)
+    fn lapses_at(&self) -> Option<Instant> {
+        self.down_to(0).or(self.is_running.then(|| self.start + self.period))
     }
 
-    #[inline]
-    fn take(&mut self, cost: u64, _: Terms) -> Result<Instant> {
-        self.used = add_units(self.used, cost)?;
-        if self.used > self.deepest() { Err(too_deep()) } else { Ok(self.start) }
+    fn take(&mut self, cost: u64, _: Placement) -> Result<Instant> {
+        let most = self.deepest();
+        self.is_running = true;
+        add_units(&mut self.used, cost, most).map(|()| self.start)
     }
 
     fn refund(&mut self, cost: u64, _age: Option<Span>) -> bool {
@@ -118,15 +95,24 @@ impl<'a> Meter<'a> for Tokens {
     }
 
     /// Every refill since the charge is counted as its own, so no other caller's tokens come back.
-    fn give_back(&mut self, Surplus { units: surplus, of: charge, fastest_since, .. }: Surplus) {
-        let refills = self.start.since(charge.at).micros().div_ceil(self.period.micros());
+    fn give_back(&mut self, Surplus { units, of, at, fastest_since }: Surplus) {
+        let refills = self.start.since(at).micros().div_ceil(self.period.micros());
         let rate = self.numbers.rate.max(fastest_since.unwrap_or(0));
-        let left = charge.units.saturating_sub(refills.saturating_mul(rate));
-        self.refund(surplus.min(left), None);
+        self.refund(units.min(of.saturating_sub(refills.saturating_mul(rate))), None);
+    }
+
+    fn end_if_empty(&mut self) {
+        self.is_running = self.used > 0;
     }
 }
 
 impl Track for Tokens {
+    fn read(period: Period, fields: &mut Fields) -> Result<Self> {
+        let (numbers, start, used) = (Numbers::read(fields)?, fields.instant()?, fields.units()?);
+        let tokens = Self { numbers, period: period.length(), is_running: true, start, used };
+        ensure_intact(used <= tokens.deepest()).map(|()| tokens)
+    }
+
     fn cut_to(&mut self, units: u64) {
         self.used = self.used.min(units);
     }

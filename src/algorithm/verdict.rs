@@ -2,6 +2,21 @@
 
 use crate::units::Instant;
 
+/// The five fields of a reply.
+#[derive(Clone, Copy, Debug)]
+pub struct Outcome {
+    pub verdict: Verdict,
+    pub limit: u64,
+    pub remaining: u64,
+    pub reset_at: Option<Instant>,
+}
+
+impl Outcome {
+    /// The answer of a limit of zero.
+    pub const CLOSED: Self =
+        Self { verdict: Verdict::Never, limit: 0, remaining: 0, reset_at: None };
+}
+
 /// In order of gravity, so the answer of several limits together is the greatest of theirs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {

@@ -17,8 +17,8 @@ pub fn ban<C: Client>(module: &Module, client: &mut C, args: &[C::Arg]) -> Resul
         || Words::new(&args[1..]).duration_with_unit("") == Ok(Span::ZERO);
     let length = if is_zero { Span::ZERO } else { words::duration("duration", length.as_ref())? };
     let now = client.now();
-    let Bans { before, after } = module
-        .with_workspace(|workspace| ban::set(client, key, Some(now + length), now, workspace))?;
+    let Bans { before, after } =
+        module.with_write(|write| ban::set(client, key, Some(now + length), now, write))?;
     if let Some(until) = after.filter(|_| after != before) {
         module.stats.borrow_mut().note_ban(key.as_ref(), until, client.user().as_deref(), now);
         client.refuse_held(key, until);
@@ -33,8 +33,7 @@ pub fn unban<C: Client>(module: &Module, client: &mut C, args: &[C::Arg]) -> Res
         return Err(wrong_arity("key"));
     };
     let now = client.now();
-    let Bans { before, .. } =
-        module.with_workspace(|workspace| ban::set(client, key, None, now, workspace))?;
+    let Bans { before, .. } = module.with_write(|write| ban::set(client, key, None, now, write))?;
     if before.is_some() {
         module.stats.borrow_mut().note_unban(key.as_ref(), client.user().as_deref(), now);
     }

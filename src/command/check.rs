@@ -6,10 +6,11 @@ use arrayvec::ArrayVec;
 
 use super::grammar::{self, MAX_PLAN_BYTES, Options, Plan};
 use super::resolve::resolve;
-use super::serve::{self, Via};
+use super::serve::serve;
 use super::{Client, Module, wrong_arity};
-use crate::engine::{Charge, MAX_KEYS};
+use crate::engine::Charge;
 use crate::error::{Error, Quoted, Result};
+use crate::keyspace::MAX_KEYS;
 use crate::words::{self, Words, is};
 
 /// More words than any valid options have.
@@ -51,7 +52,7 @@ pub fn check<C: Client>(
     {
         let plan = policy.map_or_else(|| &written_out[range], |policy| policies.plan(policy));
         let cost = grammar::cost("cost", cost.as_ref()).map_err(place(index))?;
-        charges.push(Charge { key, plan, cost, policy });
+        charges.push(Charge::new(key, plan, cost, policy));
     }
     if let Some(index) = first_repeat(triples.iter().map(|[key, ..]| key.as_ref()), module) {
         let cure = "put its limits in one plan, as in \"GCRA 10 1s, FIXED 1000 1h\"";
@@ -71,7 +72,7 @@ pub fn check<C: Client>(
         }));
     }
     options.peek |= read_only;
-    serve::any(module, client, &charges, &options, Via::Check)
+    serve(module, client, &mut charges, &options, true)
 }
 
 /// The words of `RL.CHECK`'s options. An id that has an argument to itself may be any bytes.

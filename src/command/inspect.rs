@@ -38,13 +38,13 @@ pub fn inspect<C: Client>(client: &mut C, args: &[C::Arg]) -> Result<()> {
 }
 
 fn meter(out: &impl Output, meter: &MeterNow, now: Instant) {
-    let (period, numbers) = meter.rule.unzip();
+    let (period, limit) = meter.rule.unzip();
     out.map(7);
     out.named("algorithm").bytes(meter.kind.name().as_bytes());
     out.named("period").bytes_or_null(period.map(placement).as_deref().map(str::as_bytes));
     out.named("unit").bytes_or_null(meter.unit.as_deref());
     out.named("shadow").integer(meter.shadow.into());
-    count_or_null(out.named("limit"), numbers.map(|numbers| numbers.limit));
+    count_or_null(out.named("limit"), limit);
     out.named("used").count(meter.used);
     count_or_null(out.named("reset_ms"), meter.rule.map(|_| millis_until(meter.reset_at, now)));
 }

@@ -2,8 +2,8 @@
 
 use super::{Client, Module, reply, wrong_arity};
 use crate::algorithm::Kind;
-use crate::engine::lease::{self, Acquire, MAX_HOLDER_BYTES, MAX_HOLDERS};
 use crate::error::{Error, Result};
+use crate::standalone::lease::{self, Acquire, MAX_HOLDER_BYTES, MAX_HOLDERS};
 use crate::words;
 
 /// `RL.ACQUIRE key limit ttl holder`
@@ -15,8 +15,7 @@ pub fn acquire<C: Client>(module: &Module, client: &mut C, args: &[C::Arg]) -> R
     let ttl = words::duration("ttl", ttl.as_ref())?;
     let now = client.now();
     let wanted = Acquire { limit, ttl, holder: holder(name.as_ref())? };
-    let outcome =
-        module.with_workspace(|workspace| lease::acquire(client, key, wanted, now, workspace))?;
+    let outcome = module.with_write(|write| lease::acquire(client, key, wanted, now, write))?;
     module.count(Kind::Lease, key, &outcome, now);
     reply::five(client, 5, &outcome, now);
     Ok(())
@@ -28,8 +27,7 @@ pub fn release<C: Client>(module: &Module, client: &mut C, args: &[C::Arg]) -> R
         return Err(wrong_arity("key holder"));
     };
     let (holder, now) = (holder(name.as_ref())?, client.now());
-    let released =
-        module.with_workspace(|workspace| lease::release(client, key, holder, now, workspace))?;
+    let released = module.with_write(|write| lease::release(client, key, holder, now, write))?;
     client.integer(released.into());
     Ok(())
 }

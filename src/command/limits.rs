@@ -2,8 +2,9 @@
 //! the rest.
 
 use super::grammar::{self, Family, Options, Plan};
+use super::reply::wait_ms;
 use super::resolve::resolve;
-use super::serve::{self, Via};
+use super::serve::{decide, serve};
 use super::{Client, Module, wrong_arity};
 use crate::algorithm::Kind;
 use crate::engine::Charge;
@@ -11,6 +12,10 @@ use crate::error::{Error, Result};
 use crate::words::Words;
 
 const MAX_MTAKE_KEYS: usize = 1_000;
+
+/// Once `RL.MTAKE` has rewritten so many bytes, it rewrites no more large keys. A thousand of those
+/// could stall the server for seconds, and overflow a replica's buffer.
+const MAX_REWRITTEN_BYTES: usize = 8 << 20;
 
 /// `RL.GCRA key limit period [options]`, and its relatives.
 #[inline(always)]
@@ -23,8 +28,8 @@ pub fn one_limit<C: Client>(
     let (key, rest) = args.split_first().ok_or_else(|| wrong_arity("a key and a rule"))?;
     let mut options = Options::default();
     let plan = [grammar::limit(family, Words::new(rest), Some(&mut options), &module.zones)?];
-    let charge = Charge { key, plan: &plan, cost: options.take_cost(), policy: None };
-    serve::one_key(module, client, &charge, &options, Via::OneLimit)
+    let charge = Charge::new(key, &plan, options.take_cost(), None);
+    serve(module, client, &mut [charge], &options, false)
 }
 
 /// `RL.TAKE key plan [options]`
@@ -37,8 +42,8 @@ pub fn take<C: Client>(module: &Module, client: &mut C, args: &[C::Arg]) -> Resu
     let (policy, plan) = resolve(text.as_ref(), &policies, module, &mut inline)?;
     let mut options = Options::default();
     options.read_all(Words::new(rest))?;
-    let charge = Charge { key, plan, cost: options.take_cost(), policy };
-    serve::one_key(module, client, &charge, &options, Via::Take)
+    let charge = Charge::new(key, plan, options.take_cost(), policy);
+    serve(module, client, &mut [charge], &options, false)
 }
 
 /// `RL.MTAKE plan key [key ...]`
@@ -52,16 +57,37 @@ pub fn mtake<C: Client>(module: &Module, client: &mut C, args: &[C::Arg]) -> Res
     let (policies, mut inline) = (module.policies(), Plan::new());
     let (policy, plan) = resolve(text.as_ref(), &policies, module, &mut inline)?;
     if plan.iter().any(|limit| {
-        matches!(limit.rule.kind, Kind::Leaky | Kind::Lease) && !limit.rule.is_closed()
+        matches!(limit.rule.kind, Kind::Leaky | Kind::Lease)
+            && !limit.rule.is_closed()
+            && !limit.shadow
     }) {
         return Err(Error::new("RL.MTAKE takes no LEAKY or LEASE limit; use RL.TAKE for each key"));
     }
-    client.array(keys.len());
+    // The reply starts only once every key has its answer, so that a panic can't leave it short.
+    let (mut waits, mut rewritten) = (Vec::with_capacity(keys.len()), 0);
     for key in keys {
-        let charge = Charge { key, plan, cost: Default::default(), policy };
-        if let Err(error) = serve::without_options(module, client, &charge, Via::Mtake) {
-            module.stats.borrow_mut().count_error();
-            client.error(&error);
+        let charges = &mut [Charge::new(key, plan, Default::default(), policy)];
+        let is_rationed = rewritten >= MAX_REWRITTEN_BYTES;
+        waits.push(decide(
+            module,
+            client,
+            charges,
+            &Options::default(),
+            is_rationed,
+            |client, _, results| {
+                rewritten += results[0].rewritten;
+                wait_ms(results[0].deciding().outcome.verdict, client.now())
+            },
+        ));
+    }
+    client.array(waits.len());
+    for wait in waits {
+        match wait {
+            Ok(wait) => client.integer(wait),
+            Err(error) => {
+                module.stats.borrow_mut().count_error();
+                client.error(&error);
+            }
         }
     }
     Ok(())

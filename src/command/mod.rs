@@ -17,15 +17,17 @@ mod throttle;
 mod zones;
 
 use std::cell::{Cell, Ref, RefCell};
-use std::hash::RandomState;
+use std::hash::{BuildHasher, RandomState};
 use std::rc::Rc;
 
 pub use policies::Policies;
 pub use reply::{Held, Output};
 
-use crate::algorithm::Kind;
-use crate::engine::{Keyspace, Outcome, Status, Workspace};
+use crate::account::Id;
+use crate::algorithm::{Kind, Outcome};
+use crate::engine::{Status, Workspace};
 use crate::error::{Error, Quoted, Result};
+use crate::keyspace::{Keyspace, Write};
 use crate::stats::{KeyReport, Stats};
 use crate::units::Instant;
 use crate::words::is;
@@ -48,6 +50,15 @@ pub trait Client: Keyspace + Output {
 
     /// Refuses the clients that are held on `key` in this database, for a ban that ends at `until`.
     fn refuse_held(&self, key: &Self::Arg, until: Instant);
+
+    /// Refuses the clients that are held on `key` under an `id` that has been cancelled.
+    fn cancel_held(&self, key: &Self::Arg, id: Id);
+
+    /// The private ids of the held clients that have left `key` before their turns.
+    fn departed(&self, key: &Self::Arg) -> Vec<Id>;
+
+    /// Forgets those, once their turns have been cancelled.
+    fn forget_departed(&self, key: &Self::Arg, ids: &[Id]);
 }
 
 /// All that the module keeps between calls. Limits are not here but in the keyspace.
@@ -61,6 +72,8 @@ pub struct Module {
     /// Taken for the length of a call.
     workspace: Cell<Option<Box<Workspace>>>,
     hasher: RandomState,
+    /// The last id that was made for a call without one. They count up from a random start.
+    private_id: Cell<Option<u64>>,
 }
 
 impl Module {
@@ -132,6 +145,17 @@ impl Module {
         stats.count_limit(kind, status);
         stats.count_key(KeyReport { status, policy: None, key, banned_until: None }, now);
         stats.count_call(status, now);
+    }
+
+    fn private_id(&self) -> Id {
+        let id = self.private_id.get().unwrap_or_else(|| self.hasher.hash_one(())).wrapping_add(1);
+        self.private_id.set(Some(id));
+        Id(id)
+    }
+
+    /// Lends the buffer for a write to one key.
+    fn with_write<T>(&self, work: impl FnOnce(&mut Write) -> T) -> T {
+        self.with_workspace(|workspace| work(&mut workspace.writes[0]))
     }
 
     /// A call that another module makes from inside one of ours gets a workspace of its own.

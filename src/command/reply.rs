@@ -3,9 +3,9 @@
 use std::slice;
 
 use super::grammar::Canonical;
-use crate::account::Limit;
-use crate::algorithm::Verdict;
-use crate::engine::{self, Charge, Line, Outcome, Statement, Status};
+use crate::account::{Id, Limit};
+use crate::algorithm::{Outcome, Verdict};
+use crate::engine::{self, Cause, KeyResult, LimitResult, Op, Request, Status};
 use crate::error::Error;
 use crate::units::Instant;
 
@@ -42,17 +42,11 @@ pub trait Output {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Form {
-    /// The five fields; then if `listed` an array of each key's five; then the units `granted`.
-    Integers {
-        listed: bool,
-        granted: bool,
-    },
-    /// `wait_ms` alone.
-    Wait,
-    Verbose {
-        settles: bool,
-    },
+pub struct Form {
+    pub op: Op,
+    pub verbose: bool,
+    /// Whether the five fields are followed by an array of each key's five.
+    pub listed: bool,
 }
 
 const FIELDS: [&str; 5] = ["limited", "limit", "remaining", "wait_ms", "reset_ms"];
@@ -68,8 +62,7 @@ fn fields(outcome: &Outcome, now: Instant) -> [i64; 5] {
     ]
 }
 
-#[inline]
-fn wait_ms(verdict: Verdict, now: Instant) -> i64 {
+pub fn wait_ms(verdict: Verdict, now: Instant) -> i64 {
     verdict.wait_ms(now).map_or(-1, |wait| wait as i64)
 }
 
@@ -89,47 +82,38 @@ pub fn five(out: &impl Output, len: usize, outcome: &Outcome, now: Instant) {
     out.integer(reset);
 }
 
-/// Replies to a call. `subject` gives the key and the plan of the statement at an index.
-#[inline(always)]
-pub fn statements<'a>(
+/// Replies to a call. `subject` gives the key and the plan of the result at an index.
+pub fn results<'a>(
     out: &impl Output,
-    form: Form,
-    statements: &[Statement],
+    Form { op, verbose, listed }: Form,
+    results: &[KeyResult],
     subject: impl Fn(usize) -> (&'a [u8], &'a [Limit]),
     now: Instant,
 ) {
-    let deciding =
-        if let [only] = statements { only } else { engine::deciding_key(statements, now) };
+    let deciding = engine::deciding_key(results, now);
     let outcome = &deciding.deciding().outcome;
     let granted = if outcome.verdict.is_allowed() { deciding.granted } else { 0 };
-    match form {
-        Form::Wait => out.integer(wait_ms(outcome.verdict, now)),
-        Form::Integers { listed, granted: shows_granted } => {
-            five(out, 5 + usize::from(listed) + usize::from(shows_granted), outcome, now);
-            if listed {
-                out.array(statements.len());
-                statements
-                    .iter()
-                    .for_each(|statement| five(out, 5, &statement.deciding().outcome, now));
-            }
-            if shows_granted {
-                out.count(granted);
-            }
+    if verbose {
+        out.map(FIELDS.len() + 3);
+        named_fields(out, outcome, now);
+        out.named("granted").count(granted);
+        out.named("status").bytes(status(results, op).as_bytes());
+        out.named("limits").array(results.iter().map(|result| result.limits.len()).sum());
+        for (index, result) in results.iter().enumerate() {
+            let (key, plan) = subject(index);
+            plan.iter()
+                .zip(&result.limits)
+                .for_each(|(limit, result)| verbose_limit(out, key, limit, result, now));
         }
-        Form::Verbose { settles } => {
-            out.map(FIELDS.len() + 3);
-            named_fields(out, outcome, now);
-            out.named("granted").count(granted);
-            out.named("status").bytes(status(statements, settles).as_bytes());
-            out.named("limits")
-                .array(statements.iter().map(|statement| statement.lines.len()).sum());
-            for (index, statement) in statements.iter().enumerate() {
-                let (key, plan) = subject(index);
-                plan.iter()
-                    .zip(&statement.lines)
-                    .for_each(|(limit, line)| verbose_limit(out, key, limit, line, now));
-            }
-        }
+        return;
+    }
+    five(out, 5 + usize::from(listed) + usize::from(op == Op::Upto), outcome, now);
+    if listed {
+        out.array(results.len());
+        results.iter().for_each(|result| five(out, 5, &result.deciding().outcome, now));
+    }
+    if op == Op::Upto {
+        out.count(granted);
     }
 }
 
@@ -140,70 +124,78 @@ fn named_fields(out: &impl Output, outcome: &Outcome, now: Instant) {
         .for_each(|(name, value)| out.named(name).integer(value));
 }
 
-fn status(statements: &[Statement], settles: bool) -> &'static str {
-    let is_refused_by_ban =
-        |statement: &Statement| statement.is_banned && statement.status >= Status::Limited;
-    match engine::status_of_call(statements) {
-        Status::Limited | Status::Banned if settles => "unknown-id",
-        _ if settles => "settled",
-        Status::Allowed => "allowed",
-        Status::Repeated => "repeated",
-        Status::Shadowed => "shadowed",
-        _ if statements.iter().any(is_refused_by_ban) => "banned",
-        _ => "limited",
+fn status(results: &[KeyResult], op: Op) -> &'static str {
+    let refused = results.iter().filter(|result| result.status >= Status::Limited);
+    match (engine::status_of_call(results), refused.filter_map(|result| result.cause).max()) {
+        (Status::Limited | Status::Banned, _) if op.settles() => "unknown-id",
+        _ if op.settles() => "settled",
+        (Status::Allowed, _) => "allowed",
+        (Status::Repeated, _) => "repeated",
+        (Status::Shadowed, _) => "shadowed",
+        (_, Some(Cause::SettledId)) => "settled",
+        (_, Some(Cause::Ban)) => "banned",
+        (_, None) => "limited",
     }
 }
 
-fn verbose_limit(out: &impl Output, key: &[u8], limit: &Limit, line: &Line, now: Instant) {
+fn verbose_limit(out: &impl Output, key: &[u8], limit: &Limit, result: &LimitResult, now: Instant) {
     out.map(FIELDS.len() + 6);
     out.named("key").bytes(key);
     out.named("rule").bytes(Canonical(slice::from_ref(limit)).to_string().as_bytes());
     out.named("unit").bytes_or_null(limit.unit.as_deref().map(str::as_bytes));
-    out.named("cost").count(line.cost);
-    named_fields(out, &line.outcome, now);
-    out.named("period_ms").count(line.period.millis());
-    out.named("next_ms").count(millis_until(line.next_at, now));
+    out.named("cost").count(result.cost);
+    named_fields(out, &result.outcome, now);
+    out.named("period_ms").count(result.period.millis());
+    out.named("next_ms").count(millis_until(result.next_at, now));
 }
 
 /// The reply to a `BLOCK` call whose units are booked, waiting for its turn.
 #[derive(Debug)]
 pub struct Held {
-    turn: Instant,
+    pub turn: Instant,
+    /// The id of its receipt, and whether that is a private one.
+    pub id: Id,
+    pub is_private: bool,
     form: Form,
-    statement: Statement,
+    result: KeyResult,
     /// These two are kept only for a verbose reply.
     key: Box<[u8]>,
     plan: Box<[Limit]>,
 }
 
 impl Held {
-    /// Holds `statement` if it is an allowance for later.
+    /// Holds `result` if it is an allowance for later.
     pub(super) fn until_turn(
         form: Form,
-        charge: &Charge<impl AsRef<[u8]>>,
-        statement: &Statement,
+        request: &Request<impl AsRef<[u8]>>,
+        result: &KeyResult,
     ) -> Option<Self> {
-        let turn = statement.deciding().outcome.verdict.turn()?;
         // The deciding wait is the longest only in whole milliseconds.
-        let turn = statement
-            .lines
-            .iter()
-            .filter_map(|line| line.outcome.verdict.turn())
-            .fold(turn, Instant::max);
-        let (key, plan) = match form {
-            Form::Verbose { .. } => (charge.key.as_ref().into(), charge.plan.into()),
+        let turn = result.limits.iter().map(|limit| limit.outcome.verdict).max()?.turn()?;
+        let (key, plan) = match &request.charges[0] {
+            charge if form.verbose => (charge.key.as_ref().into(), charge.plan.into()),
             _ => Default::default(),
         };
-        Some(Self { turn, form, statement: statement.clone(), key, plan })
+        let id = request.idempotency.map_or(request.private_id, |given| given.id);
+        Some(Self {
+            turn,
+            id,
+            is_private: request.idempotency.is_none(),
+            form,
+            result: result.clone(),
+            key,
+            plan,
+        })
     }
 
-    pub fn turn(&self) -> Instant {
-        self.turn
+    /// When its units will have stopped counting.
+    pub(crate) fn lapses_at(&self) -> Option<Instant> {
+        self.result.limits.iter().filter_map(|limit| limit.outcome.reset_at).max()
     }
 
-    /// What to send at once instead, when a ban that ends at `until` starts before the turn.
-    pub(crate) fn refused(mut self, until: Instant) -> Self {
-        self.statement.refuse(until);
+    /// What to send at once instead, after a ban that lasts until then or, with `None`, a cancellation.
+    pub(crate) fn refused(mut self, ban: Option<Instant>) -> Self {
+        self.result.refuse(ban);
         // With no turn to wait for, the reply's times count from the moment that it is sent.
         Self { turn: Instant::EPOCH, ..self }
     }
@@ -211,6 +203,6 @@ impl Held {
     /// Writes the reply, once the turn has come.
     pub fn send(&self, out: &impl Output, now: Instant) {
         let subject = |_| (&*self.key, &*self.plan);
-        statements(out, self.form, slice::from_ref(&self.statement), subject, now.max(self.turn));
+        results(out, self.form, slice::from_ref(&self.result), subject, now.max(self.turn));
     }
 }

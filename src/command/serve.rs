@@ -1,147 +1,103 @@
 //! The one path of every limiting command, once its arguments are read.
 
-use std::slice;
-
 use super::grammar::Options;
 use super::reply::{self, Form, Held};
 use super::{Client, Module};
-use crate::engine::{self, Charge, Op, Request, Statement};
+use crate::engine::{self, Charge, Effect, KeyResult, Op, Request};
 use crate::error::Result;
 use crate::stats::KeyReport;
 use crate::units::{Instant, Span};
 
-/// Which command a call came by. Once it has been read, little else depends on that.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Via {
-    OneLimit,
-    Take,
-    Mtake,
-    Check,
-}
-
-pub fn one_key<C: Client>(
+/// Decides a call and replies, at once or for `BLOCK` at the turn. A `listed` reply has each key's
+/// fields too.
+pub fn serve<C: Client>(
     module: &Module,
     client: &mut C,
-    charge: &Charge<C::Arg>,
+    charges: &mut [Charge<C::Arg>],
     options: &Options,
-    via: Via,
+    listed: bool,
 ) -> Result<()> {
-    match options.are_only_cost() {
-        true => without_options(module, client, charge, via),
-        false => any(module, client, slice::from_ref(charge), options, via),
-    }
-}
-
-/// Most calls have one key and no options. For those, [`serve`] is compiled with the rest left out.
-#[inline(never)]
-pub fn without_options<C: Client>(
-    module: &Module,
-    client: &mut C,
-    charge: &Charge<C::Arg>,
-    via: Via,
-) -> Result<()> {
-    serve(module, client, slice::from_ref(charge), &Options::default(), via)
-}
-
-#[inline(never)]
-pub fn any<C: Client>(
-    module: &Module,
-    client: &mut C,
-    charges: &[Charge<C::Arg>],
-    options: &Options,
-    via: Via,
-) -> Result<()> {
-    serve(module, client, charges, options, via)
-}
-
-/// Decides, commits, counts and replies.
-#[inline(always)]
-fn serve<C: Client>(
-    module: &Module,
-    client: &mut C,
-    charges: &[Charge<C::Arg>],
-    options: &Options,
-    via: Via,
-) -> Result<()> {
-    let op = match options.op {
-        None => Op::TAKE,
-        // In `MULTI` or a script no reply can be held, so `BLOCK d` acts as `BLOCK 0ms`.
-        Some(_) if options.blocks && !client.can_hold() => {
-            Op::Take { max_wait: Some(Span::ZERO), partial: false }
+    decide(module, client, charges, options, false, |client, request, results| {
+        let form = Form { op: request.op, verbose: request.verbose, listed };
+        if let Op::Block(_) = request.op
+            && let Some(held) = Held::until_turn(form, request, &results[0])
+        {
+            return client.hold(request.charges[0].key, held);
         }
-        Some(op) => op,
-    };
+        let subject =
+            |index: usize| (request.charges[index].key.as_ref(), request.charges[index].plan);
+        reply::results(client, form, results, subject, client.now());
+    })
+}
+
+/// Decides a call, commits it, acts on its effects, and gives its results to `answer`.
+pub fn decide<C: Client, T>(
+    module: &Module,
+    client: &mut C,
+    charges: &mut [Charge<C::Arg>],
+    options: &Options,
+    is_rationed: bool,
+    answer: impl FnOnce(&C, &Request<C::Arg>, &[KeyResult]) -> T,
+) -> Result<T> {
+    charges.iter_mut().for_each(|charge| charge.departed = client.departed(charge.key));
     let request = Request {
         charges,
-        op,
-        retry: options.retry()?,
+        op: match options.op.unwrap_or(Op::Take) {
+            // In `MULTI` or a script no reply can be held.
+            Op::Block(_) if !client.can_hold() => Op::Reserve(Span::ZERO),
+            op => op,
+        },
+        idempotency: options.idempotency()?,
+        private_id: module.private_id(),
         anchor: options.anchor.as_ref(),
         peek: options.peek,
         verbose: options.verbose.is_some(),
-        takes_over: matches!(via, Via::OneLimit | Via::Check),
-    };
-    let form = match via {
-        _ if request.verbose => Form::Verbose { settles: matches!(op, Op::Settle { .. }) },
-        Via::Mtake => Form::Wait,
-        _ => Form::Integers {
-            listed: via == Via::Check,
-            granted: matches!(op, Op::Take { partial: true, .. }),
-        },
+        is_rationed,
     };
     let now = client.now();
-    module.with_workspace(
-        #[inline(always)]
-        |workspace| {
-            let statements = engine::run(client, &request, now, workspace)?;
-            if !request.peek && matches!(op, Op::Take { .. } | Op::Force) {
-                count(module, client, charges, statements, now);
+    module.with_workspace(|workspace| {
+        let results = engine::run(client, &request, now, workspace)?;
+        if !request.peek {
+            tell_waiters(client, &request, results);
+            if !request.op.settles() && !matches!(request.op, Op::Refund(_)) {
+                count(module, request.charges, results, now);
             }
-            // A repeat can have a later turn even where the reply cannot be held.
-            if options.blocks
-                && let Some(held) = Held::until_turn(form, &charges[0], &statements[0])
-                && client.can_hold()
-            {
-                client.hold(charges[0].key, held);
-            } else {
-                reply::statements(
-                    client,
-                    form,
-                    statements,
-                    |index| (charges[index].key.as_ref(), charges[index].plan),
-                    now,
-                );
-            }
-            Ok(())
-        },
-    )
+        }
+        Ok(answer(client, &request, results))
+    })
 }
 
-/// Tells the statistics of a call, and the clients that wait on a key of a ban that it has started.
-#[inline(always)]
-fn count<C: Client>(
+/// Tells the clients that are held on the call's keys of a ban or a cancellation.
+fn tell_waiters<C: Client>(client: &C, request: &Request<C::Arg>, results: &[KeyResult]) {
+    for (Charge { key, departed, .. }, result) in request.charges.iter().zip(results) {
+        if !departed.is_empty() {
+            client.forget_departed(key, departed);
+        }
+        match (result.effect, request.idempotency) {
+            (Effect::Banned(until), _) => client.refuse_held(key, until),
+            (Effect::Cancelled, Some(given)) => client.cancel_held(key, given.id),
+            _ => {}
+        }
+    }
+}
+
+fn count<A: AsRef<[u8]>>(
     module: &Module,
-    client: &C,
-    charges: &[Charge<C::Arg>],
-    statements: &[Statement],
+    charges: &[Charge<A>],
+    results: &[KeyResult],
     now: Instant,
 ) {
     let mut stats = module.stats.borrow_mut();
-    for (&Charge { key, policy, .. }, statement) in charges.iter().zip(statements) {
-        for line in &statement.lines {
-            stats.count_limit(line.kind, line.status);
+    for (&Charge { key, policy, .. }, result) in charges.iter().zip(results) {
+        for limit in &result.limits {
+            stats.count_limit(limit.kind, limit.status);
         }
-        stats.count_key(
-            KeyReport {
-                status: statement.status,
-                policy,
-                key,
-                banned_until: statement.ban_started,
-            },
-            now,
-        );
-        if let Some(until) = statement.ban_started {
-            client.refuse_held(key, until);
-        }
+        let banned_until =
+            if let Effect::Banned(until) = result.effect { Some(until) } else { None };
+        stats.count_key(KeyReport { status: result.status, policy, key, banned_until }, now);
     }
-    stats.count_call(engine::status_of_call(statements), now);
+    stats.count_call(engine::status_of_call(results), now);
+    if charges.iter().any(|charge| charge.cost.unknown_units(charge.plan).next().is_some()) {
+        stats.oddities.unknown_units += 1;
+    }
 }

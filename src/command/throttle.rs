@@ -3,10 +3,9 @@
 use std::ops::RangeInclusive;
 
 use super::{Client, Module, wrong_arity};
-use crate::algorithm::throttle::Throttle;
 use crate::algorithm::{Kind, Verdict};
-use crate::engine;
 use crate::error::{Error, Result};
+use crate::standalone::{self, cell::Throttle};
 use crate::units::Instant;
 use crate::words::digits;
 
@@ -29,9 +28,8 @@ pub fn throttle<C: Client>(module: &Module, client: &mut C, args: &[C::Arg]) -> 
         integer("period", period.as_ref(), 1..=i64::MAX)? as u64,
     )?;
     let now = client.now();
-    let outcome = module.with_workspace(|workspace| {
-        engine::throttle::run(client, key, &rule, quantity, now, workspace)
-    })?;
+    let outcome = module
+        .with_write(|write| standalone::throttle::run(client, key, &rule, quantity, now, write))?;
     if quantity > 0 {
         module.count(Kind::Throttle, key, &outcome, now);
     }

@@ -1,9 +1,8 @@
 //! Bans and unbans by hand.
 
-use super::keyspace::Keyspace;
-use super::{Workspace, open};
 use crate::account::Account;
 use crate::error::Result;
+use crate::keyspace::{Keyspace, Write};
 use crate::units::Instant;
 
 /// The end of a key's ban before a change, and after it.
@@ -18,17 +17,16 @@ pub fn set<K: Keyspace>(
     name: &K::Arg,
     until: Option<Instant>,
     now: Instant,
-    workspace: &mut Workspace,
+    write: &mut Write,
 ) -> Result<Bans> {
-    workspace.update(keyspace, name, |key, write| {
-        let mut account = Account::new(now);
-        open::load(&mut account, key, &[])?;
+    keyspace.update_one(name, write, |key, write| {
+        let mut account = Account::read(key, now)?;
         let before = account.banned_until();
         match until {
             Some(until) => account.ban_until(until),
             None => account.unban(),
         }
-        write.draft_account(&account)?;
+        account.draft(write, false)?;
         Ok(Bans { before, after: account.banned_until() })
     })
 }

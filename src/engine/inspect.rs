@@ -1,17 +1,17 @@
 //! Describes a key of any of our kinds, without a rule.
 
-use super::keyspace::{Key, Keyspace, Value};
-use super::{lease, open, throttle};
-use crate::account::{Account, Leases, Receipts};
-use crate::algorithm::{Kind, Numbers, Period};
+use crate::account::{Account, Leases, Meter, Receipts};
+use crate::algorithm::{Kind, Period};
 use crate::error::Result;
+use crate::keyspace::{Key, Keyspace, Value};
+use crate::standalone::{self, lease};
 use crate::units::Instant;
 
 #[derive(Default)]
 pub struct Description {
-    /// The algorithm that last wrote the key. A ban belongs to none.
+    /// Of the enforced meter that is nearest to its limit, or else of the leases. A ban has neither,
+    /// and `CL.THROTTLE` has no count.
     pub kind: Option<Kind>,
-    /// Units in use as last written, or live leases. A ban and `CL.THROTTLE` have no count.
     pub used: Option<u64>,
     /// In Unix milliseconds.
     pub expiry: Option<u64>,
@@ -24,11 +24,11 @@ pub struct Description {
     pub settled: usize,
 }
 
-/// A meter at the time of the call, under the numbers of its last write.
+/// A live meter at the time of the call, under the numbers of its last write.
 pub struct MeterNow {
     pub kind: Kind,
-    /// `None` for a state of format version 1, whose `used` is as last written.
-    pub rule: Option<(Period, Numbers)>,
+    /// The period and the limit. `None` for a state of format version 1, whose `used` is as last written.
+    pub rule: Option<(Period, u64)>,
     pub unit: Option<Vec<u8>>,
     pub shadow: bool,
     pub used: u64,
@@ -44,62 +44,58 @@ pub fn describe<K: Keyspace>(
 ) -> Result<Option<Description>> {
     keyspace.read([Some(name)].into_iter(), |keys| {
         let key = &keys[0];
-        let description = match key.value() {
-            Value::Missing => return Ok(None),
-            Value::SortedSet(_) => {
+        let description = match (key.value(), standalone::kind_of(key)) {
+            (Value::Missing, _) => return Ok(None),
+            (_, None) => account(Account::read(key, now)?, verbose),
+            (_, kind @ Some(Kind::Lease)) => {
                 let leases = lease::live(key, now)?;
-                Description {
-                    kind: Some(Kind::Lease),
-                    used: Some(leases),
-                    leases,
-                    ..Description::default()
-                }
+                Description { kind, used: Some(leases), leases, ..Description::default() }
             }
-            _ if throttle::is_state(key) => {
-                Description { kind: Some(Kind::Throttle), ..Description::default() }
-            }
-            _ => account(key, verbose, now)?,
+            (_, kind) => Description { kind, ..Description::default() },
         };
         Ok(Some(Description { expiry: key.expiry(), ..description }))
     })
 }
 
-fn account(key: &impl Key, verbose: bool, now: Instant) -> Result<Description> {
-    let mut account = Account::new(now);
-    open::load(&mut account, key, &[])?;
-    let (mut meters, mut latest) = (Vec::new(), None);
-    for (shape, mut stored) in account.meters()? {
-        latest = latest.or(Some((shape.kind, stored.meter.used())));
-        stored.advance(now);
-        meters.push(MeterNow {
-            kind: shape.kind,
-            rule: Some((shape.period, stored.meter.numbers())),
-            unit: shape.unit.map(Vec::from),
-            shadow: shape.shadow,
-            used: stored.meter.used(),
-            reset_at: stored.reset_at(),
-        });
-    }
-    if let Some(old) = account.heirloom() {
-        let (kind, used) = (old.kind, old.usage.units);
-        latest = latest.or(Some((kind, used)));
-        meters.push(MeterNow { kind, rule: None, unit: None, shadow: false, used, reset_at: None });
-    }
-    let leases = account.leases().map(Leases::live);
-    let banned_until = account.banned_until();
-    let latest =
-        latest.or(leases.map(|live| (Kind::Lease, live))).filter(|_| banned_until.is_none());
+fn account(mut account: Account, verbose: bool) -> Description {
+    let now = account.now;
+    account.meters.retain(|meter| meter.is_live(now));
+    account.meters.iter_mut().for_each(|meter| meter.advance(now));
+    let mut meters: Vec<_> = account.meters.iter().map(meter_now).collect();
+    let old = account.version_1().map(|old| (old.kind, old.units));
+    meters.extend(old.map(|(kind, used)| MeterNow {
+        kind,
+        rule: None,
+        unit: None,
+        shadow: false,
+        used,
+        reset_at: None,
+    }));
+
+    // Cross-multiplied, to compare shares of the limits exactly.
+    let share = |of: &Meter, beside: &Meter| {
+        u128::from(of.used() + of.booked()) * u128::from(beside.numbers().limit)
+    };
+    let enforced = account.meters.iter().filter(|meter| !meter.shape.shadow);
+    let fullest = enforced
+        .min_by(|a, b| share(b, a).cmp(&share(a, b)))
+        .map(|meter| (meter.shape.kind, meter.used()));
+    let (leases, banned_until) = (account.leases().map_or(0, Leases::live), account.banned_until());
+    let shown = fullest.or(old).or((leases > 0).then_some((Kind::Lease, leases)));
+    let (kind, used) = shown.filter(|_| banned_until.is_none()).unzip();
     let (receipts, settled) =
         account.receipts().filter(|_| verbose).map_or((0, 0), Receipts::count);
-    Ok(Description {
-        kind: latest.map(|(kind, _)| kind),
-        used: latest.map(|(_, used)| used),
-        expiry: None,
-        banned_until,
-        bans: account.ban().map_or(0, |ban| ban.count),
-        meters,
-        leases: leases.unwrap_or(0),
-        receipts,
-        settled,
-    })
+    let bans = account.ban().map_or(0, |ban| ban.count);
+    Description { kind, used, expiry: None, banned_until, bans, meters, leases, receipts, settled }
+}
+
+fn meter_now(meter: &Meter) -> MeterNow {
+    MeterNow {
+        kind: meter.shape.kind,
+        rule: Some((meter.shape.period, meter.numbers().limit)),
+        unit: meter.shape.unit.map(Vec::from),
+        shadow: meter.shape.shadow,
+        used: meter.used(),
+        reset_at: meter.reset_at(),
+    }
 }

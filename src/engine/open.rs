@@ -1,110 +1,74 @@
-//! Opens the account in a key, or says what else the key holds.
+//! One key of a call: its account, and what the call asks of each limit.
 
-use super::keyspace::{Key, Value};
-use super::request::{Cost, Op, Request};
-use super::{lease, throttle};
-use crate::account::{Account, Charged, Limit, Opening, Receipt, Slot};
-use crate::error::{Error, Result};
-use crate::stored::Head;
+use arrayvec::ArrayVec;
+
+use crate::account::{Account, Charged, Found, Limit, MAX_LIMITS};
+use crate::algorithm::Verdict;
 use crate::units::Instant;
 
-/// One key of a request, with its account.
-pub struct Claim<'a> {
+pub struct OpenKey<'a> {
     pub account: Account<'a>,
-    pub cost: &'a Cost<'a>,
+    /// The receipts that the call's id has here, oldest first.
+    pub prior: Vec<Found>,
+    /// One for each limit of the plan, in its order.
+    pub demands: ArrayVec<Demand<'a>, MAX_LIMITS>,
     /// The plain count that the call comes to.
-    pub plain_count: u64,
-    /// The receipts that the request's id already has.
-    pub earlier: Earlier,
-    /// Whether the call was allowed only because all of it had been charged before.
-    pub is_repeat: bool,
-    /// The end of the ban, if this call has started one.
-    pub ban_started: Option<Instant>,
+    pub granted: u64,
+    /// Whether any of its costs is above 0. If none is, the call only looks.
+    pub is_work: bool,
 }
 
-impl<'a> Claim<'a> {
-    #[inline]
-    pub fn new(cost: &'a Cost<'a>, now: Instant) -> Self {
-        Self {
-            account: Account::new(now),
-            cost,
-            plain_count: 0,
-            earlier: Earlier(Vec::new()),
-            is_repeat: false,
-            ban_started: None,
-        }
-    }
-
-    #[inline]
-    pub fn open<A>(
-        &mut self,
-        key: &'a impl Key,
-        plan: &'a [Limit],
-        request: &Request<'a, A>,
-    ) -> Result<()> {
-        load(&mut self.account, key, plan)?;
-        let takes_over =
-            request.takes_over && plan.len() == 1 && !matches!(request.op, Op::Settle { .. });
-        self.account.complete_slots(Opening { plan, anchor: request.anchor, takes_over })?;
-        if let Some(retry) = request.retry
-            && let Some(receipts) = self.account.receipts()
-        {
-            self.earlier = Earlier(receipts.find(retry.id));
-        }
-        Ok(())
-    }
-}
-
-/// An id's receipts, oldest first, each with its index.
-pub struct Earlier(pub Vec<(usize, Receipt)>);
-
-impl Earlier {
-    pub fn first(&self) -> Option<&Receipt> {
-        self.0.first().map(|(_, receipt)| receipt)
-    }
-
-    #[inline]
+impl OpenKey<'_> {
     pub fn is_settled(&self) -> bool {
-        self.0.iter().any(|(_, receipt)| receipt.settled)
-    }
-
-    /// The one that has charged `slot`'s meter.
-    pub fn receipt(&self, slot: &Slot) -> Option<&Receipt> {
-        let column = slot.column()?;
-        self.0.iter().map(|(_, receipt)| receipt).find(|receipt| receipt.charge(column).is_some())
-    }
-
-    /// What `slot`'s meter was charged, and the turn that the caller was given then.
-    #[inline]
-    pub fn charged_to(&self, slot: &Slot) -> Option<(Charged, Instant)> {
-        self.0.iter().find_map(|(_, receipt)| Some((receipt.charge(slot.column()?)?, receipt.turn)))
+        self.prior.iter().any(|(_, receipt)| receipt.is_settled)
     }
 }
 
-/// Reads `key` into an empty `account`, with slots for the meters of `plan` that it has.
-#[inline(always)]
-pub fn load<'a>(account: &mut Account<'a>, key: &'a impl Key, plan: &'a [Limit]) -> Result<()> {
-    match key.value() {
-        Value::Missing => Ok(()),
-        Value::String(value) => {
-            let head = Head::of(value).ok_or_else(|| wrong_type(key))??;
-            let expiry =
-                || key.expiry().map(|millis| Instant::from_micros(millis.saturating_mul(1_000)));
-            account.load(value, head, plan, expiry)
-        }
-        _ => Err(wrong_type(key)),
+pub struct Demand<'a> {
+    pub limit: &'a Limit,
+    pub gauge: Gauge,
+    pub cost: u64,
+    /// If the call's id has met this meter before.
+    pub paid: Option<Paid>,
+    /// A shadow limit that can't be applied to this call.
+    pub is_skipped: bool,
+    pub verdict: Verdict,
+}
+
+/// What a limit is measured on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Gauge {
+    /// By its index in the account.
+    Meter(usize),
+    Leases,
+    /// Nothing, for a limit of 0.
+    Closed,
+}
+
+#[derive(Clone, Copy)]
+pub struct Paid {
+    /// Those of the receipt.
+    pub turn: Instant,
+    pub granted: u64,
+    /// `None` for a shadow limit that would have refused.
+    pub charged: Option<Charged>,
+}
+
+impl Paid {
+    pub fn find(account: &Account, prior: &[Found], meter: usize) -> Option<Self> {
+        let (receipt, charged) = account.charge_in(prior, meter)?;
+        Some(Self { turn: receipt.turn, granted: receipt.granted, charged })
     }
 }
 
-/// The error for a key that holds another command's state, or somebody else's value.
-#[cold]
-pub fn wrong_type(key: &impl Key) -> Error {
-    match key.value() {
-        Value::String(value) if Head::of(value).is_some() => {
-            Error::holds("an account of RL.TAKE and its relatives")
-        }
-        Value::String(_) if throttle::is_state(key) => Error::holds("CL.THROTTLE's state"),
-        Value::SortedSet(set) if lease::is_ours(set) => Error::holds("RL.ACQUIRE's leases"),
-        _ => Error::foreign(),
-    }
+/// What a call did to a key, beyond its limits' verdicts.
+#[derive(Clone, Copy, Debug)]
+pub enum Effect {
+    None,
+    /// It was allowed only because all of it had been charged before.
+    Repeated,
+    /// It started a ban, which ends then.
+    Banned(Instant),
+    /// It cancelled its id's work.
+    Cancelled,
 }

@@ -4,14 +4,14 @@ use crate::account::Limit;
 use crate::algorithm::Kind;
 use crate::error::{Error, Result};
 
-#[inline]
 pub fn check(plan: &[Limit]) -> Result<()> {
+    let enforced = || plan.iter().filter(|limit| !limit.shadow);
+    if enforced().any(|limit| limit.rule.kind == Kind::Leaky) && enforced().count() > 1 {
+        return Err(Error::new(
+            "LEAKY must stand alone in its plan; use GCRA with BURST 1, and RESERVE or BLOCK",
+        ));
+    }
     for (index, limit) in plan.iter().enumerate().skip(1) {
-        if limit.rule.kind == Kind::Leaky || plan[0].rule.kind == Kind::Leaky {
-            return Err(Error::new(
-                "LEAKY must stand alone in its plan; use GCRA with BURST 1, and RESERVE or BLOCK",
-            ));
-        }
         let clashes = |earlier: &Limit| {
             earlier.rule.kind == limit.rule.kind
                 && (limit.is_lease() || earlier.shape() == limit.shape())

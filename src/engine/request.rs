@@ -1,8 +1,8 @@
 //! What a call asks for, and which of those things go together.
 
 use crate::account::{Id, Limit};
-use crate::algorithm::{Anchor, Kind, Period};
-use crate::error::{Error, Result};
+use crate::algorithm::{Anchor, Kind, Period, Terms};
+use crate::error::{Error, Quoted, Result};
 use crate::units::Span;
 
 /// A call to any of the limiting commands. `A` is an argument of the call.
@@ -10,24 +10,16 @@ pub struct Request<'a, A> {
     /// On different keys. All are charged, or none.
     pub charges: &'a [Charge<'a, A>],
     pub op: Op,
-    pub retry: Option<Retry>,
+    pub idempotency: Option<Idempotency>,
+    /// An id that no client has, for a call that needs a receipt and gave none.
+    pub private_id: Id,
     pub anchor: Option<&'a Anchor>,
     /// Decide, and write nothing.
     pub peek: bool,
     /// Report each limit's period and its next rise too.
     pub verbose: bool,
-    /// Whether a plan of one limit, of a shape that its key has not seen, takes over the units of
-    /// the last one. The commands of release 0.1 do.
-    pub takes_over: bool,
-}
-
-// By hand, because deriving would ask that `A` be `Copy` too.
-impl<A> Copy for Request<'_, A> {}
-
-impl<A> Clone for Request<'_, A> {
-    fn clone(&self) -> Self {
-        *self
-    }
+    /// Whether the call has rewritten so much that large keys may now only be patched.
+    pub is_rationed: bool,
 }
 
 pub struct Charge<'a, A> {
@@ -36,35 +28,50 @@ pub struct Charge<'a, A> {
     pub cost: Cost<'a>,
     /// The plan's index among the policies, by which the call is counted.
     pub policy: Option<usize>,
+    /// The private ids of held clients that have left this key since its last call.
+    pub departed: Vec<Id>,
+}
+
+impl<'a, A> Charge<'a, A> {
+    pub fn new(key: &'a A, plan: &'a [Limit], cost: Cost<'a>, policy: Option<usize>) -> Self {
+        Self { key, plan, cost, policy, departed: Vec::new() }
+    }
 }
 
 /// What a call does with its cost.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Op {
-    /// Takes it if it fits now or, with `max_wait`, books it if the turn is at most that far away.
-    /// A `partial` take is of as much as fits.
-    Take { max_wait: Option<Span>, partial: bool },
+    /// Takes it if it fits now.
+    Take,
+    /// Also books it, if the turn is at most this far away.
+    Reserve(Span),
+    /// The same, for a client whose reply is held until the turn.
+    Block(Span),
+    /// Takes as much of it as fits.
+    Upto,
     /// Takes it whether or not it fits.
     Force,
     /// Gives it back; with an age, only from units dated at least that long ago.
     Refund(Option<Span>),
-    /// Makes the earlier charge with the request's id come to this cost, or if it `cancels` to 0.
-    Settle { cancels: bool },
+    /// Makes the earlier charge with the request's id come to this cost.
+    Settle,
+    /// Makes that charge come to 0.
+    Cancel,
 }
 
 impl Op {
-    pub const TAKE: Self = Self::Take { max_wait: None, partial: false };
+    pub fn max_wait(self) -> Option<Span> {
+        if let Self::Reserve(wait) | Self::Block(wait) = self { Some(wait) } else { None }
+    }
 
-    /// Whether it is [`Self::TAKE`].
-    #[inline]
-    pub(super) fn is_take_now(self) -> bool {
-        matches!(self, Self::Take { max_wait: None, partial: false })
+    pub fn settles(self) -> bool {
+        matches!(self, Self::Settle | Self::Cancel)
     }
 }
 
 /// What makes a call safe to send again.
 #[derive(Clone, Copy)]
-pub struct Retry {
+pub struct Idempotency {
     pub id: Id,
     /// How long after its turn the receipt is kept.
     pub keep: Span,
@@ -73,14 +80,14 @@ pub struct Retry {
 /// A cost as the call states it, such as `2,tokens=1800`.
 #[derive(Clone, Default)]
 pub struct Cost<'a> {
+    /// It is 1 if left out.
     pub plain: Option<u64>,
     pub named: Vec<(&'a [u8], u64)>,
 }
 
 impl Cost<'_> {
-    /// The count for `limit`. If the call leaves it out, a plain count is 1 and a named one 0.
-    pub(super) fn of(&self, limit: &Limit) -> u64 {
-        self.stated_for(limit).unwrap_or(limit.unit.is_none().into())
+    pub(super) fn is_work(&self) -> bool {
+        self.plain != Some(0) || self.named.iter().any(|(_, count)| *count > 0)
     }
 
     /// The count for `limit`, if the call states one.
@@ -90,14 +97,27 @@ impl Cost<'_> {
         };
         self.named.iter().find(|(name, _)| *name == unit.as_bytes()).map(|(_, count)| *count)
     }
+
+    /// The units that it names, and that no limit of `plan` counts.
+    pub fn unknown_units(&self, plan: &[Limit]) -> impl Iterator<Item = &[u8]> {
+        let names = self.named.iter().map(|(name, _)| *name);
+        names.filter(|name| plan.iter().all(|limit| limit.shape().unit != Some(name)))
+    }
 }
 
+/// In each check, a limit of 0 is never the cause, since an application that fails open would let a
+/// suspended caller through.
 impl<'a, A> Request<'a, A> {
+    pub(super) fn terms<'t>(&'t self, limit: &'t Limit) -> Terms<'t> {
+        Terms { rule: &limit.rule, anchor: self.anchor }
+    }
+
     /// The keys to open. A plan whose limits are all 0 refuses whatever its key holds, so needs none.
     pub(super) fn keys(&self) -> impl ExactSizeIterator<Item = Option<&'a A>> + use<'a, A> {
-        let settles = matches!(self.op, Op::Settle { .. });
-        self.charges.iter().map(move |Charge { key, plan, .. }| {
-            (settles || plan.iter().any(|limit| !limit.rule.is_closed())).then_some(*key)
+        let settles = self.op.settles();
+        self.charges.iter().map(move |Charge { key, plan, departed, .. }| {
+            let is_closed = plan.iter().all(|limit| limit.rule.is_closed());
+            (settles || !is_closed || !departed.is_empty()).then_some(*key)
         })
     }
 
@@ -111,69 +131,76 @@ impl<'a, A> Request<'a, A> {
         }
     }
 
-    /// Refuses a call whose parts don't go together. A closed limit is never the cause, since an
-    /// application that fails open would let a suspended caller through.
-    #[inline(always)]
+    /// Refuses a mode that doesn't go with the rest of the call.
     pub(super) fn check(&self) -> Result<()> {
-        match self.charges {
-            [only] if self.op.is_take_now() => check_counts(only.plan, &only.cost),
-            _ => self.check_each(),
+        match self.op {
+            Op::Refund(_) if self.idempotency.is_some() => Err(Error::new(
+                "REFUND takes no ID; to give back what an id was charged, use SETTLE or CANCEL",
+            )),
+            Op::Reserve(_) | Op::Block(_) | Op::Upto if self.charges.len() > 1 => {
+                Err(needs_one_key())
+            }
+            _ => Ok(()),
         }
     }
 
-    fn check_each(self) -> Result<()> {
-        let (books, partial) = match self.op {
-            Op::Take { max_wait, partial } => (max_wait.is_some(), partial),
-            _ => (false, false),
-        };
-        if matches!(self.op, Op::Refund(_)) && self.retry.is_some() {
-            return Err(Error::new(
-                "REFUND takes no ID; to give back what an id was charged, use SETTLE or CANCEL",
-            ));
-        }
-        let several = self.charges.len() > 1;
-        if several && (books || partial) {
-            return Err(needs_one_key());
-        }
-        for (index, Charge { plan, cost, .. }) in self.charges.iter().enumerate() {
-            for rule in plan.iter().map(|limit| &limit.rule).filter(|rule| !rule.is_closed()) {
-                if several && rule.kind == Kind::Leaky {
-                    return Err(needs_one_key());
-                }
-                if partial && (rule.kind == Kind::Leaky || !cost.named.is_empty()) {
-                    return Err(Error::new(
-                        "UPTO takes no LEAKY rule, and no named units in its COST",
-                    ));
-                }
-                if books && matches!(rule.period, Period::Renewed(_)) {
-                    return Err(Error::new(
-                        "RESERVE and BLOCK cannot book a RENEW window, which every call moves",
-                    ));
-                }
+    /// Refuses a limit that can't be applied to this call.
+    pub(super) fn check_limit(&self, Limit { rule, .. }: &Limit, cost: &Cost) -> Result<()> {
+        let is_leaky = rule.kind == Kind::Leaky;
+        match self.op {
+            _ if rule.is_closed() => Ok(()),
+            _ if is_leaky && self.charges.len() > 1 => Err(needs_one_key()),
+            Op::Upto if is_leaky || !cost.named.is_empty() => {
+                Err(Error::new("UPTO takes no LEAKY rule, and no named units in its COST"))
             }
-            if self.op != (Op::Settle { cancels: true }) {
-                check_counts(plan, cost).map_err(|error| self.locate(error, index))?;
+            Op::Reserve(_) | Op::Block(_) if matches!(rule.period, Period::Renewed(_)) => Err(
+                Error::new("RESERVE and BLOCK cannot book a RENEW window, which every call moves"),
+            ),
+            _ => Ok(()),
+        }
+    }
+
+    /// Refuses a cost that was meant for a limit and would miss it: `8000`, `Tokens=8000` or
+    /// `token=8000` for a limit `OF tokens`.
+    pub(super) fn check_cost(&self, plan: &[Limit], cost: &Cost) -> Result<()> {
+        // A shadow limit never causes an error, unless the plan has no other.
+        let has_enforced = || plan.iter().any(|limit| !limit.shadow);
+        let limits = || plan.iter().filter(|limit| !limit.shadow || !has_enforced());
+        if self.op == Op::Cancel
+            || limits().all(|limit| limit.unit.is_none())
+            || limits().any(|limit| limit.rule.is_closed())
+        {
+            return Ok(());
+        }
+        for unit in limits()
+            .filter(|limit| cost.stated_for(limit).is_none())
+            .filter_map(|limit| limit.unit.as_deref())
+        {
+            if let Some(typed) =
+                cost.unknown_units(plan).find(|typed| is_misspelt(typed, unit.as_bytes()))
+            {
+                return Err(Error::new(format_args!(
+                    "the plan has no unit {}; it counts '{unit}', so write that",
+                    Quoted(typed)
+                )));
+            }
+            if let (Some(count @ 1..), []) = (cost.plain, &cost.named[..])
+                && !limits().any(|limit| limit.unit.is_none() && (count == 1 || !limit.is_lease()))
+            {
+                return Err(Error::new(format_args!(
+                    "no limit of the plan counts a plain cost; name the unit, as in {unit}={count}"
+                )));
             }
         }
         Ok(())
     }
 }
 
-/// Refuses a lone plain count that would count nothing, as `COST 8000` does for a limit `OF tokens`.
-#[inline(always)]
-fn check_counts(plan: &[Limit], cost: &Cost) -> Result<()> {
-    let Some(count @ 1..) = cost.plain.filter(|_| cost.named.is_empty()) else {
-        return Ok(());
-    };
-    let counts = |limit: &Limit| {
-        limit.rule.is_closed() || limit.unit.is_none() && (count == 1 || !limit.is_lease())
-    };
-    match plan.iter().find_map(|limit| limit.unit.as_deref()) {
-        Some(unit) if !plan.iter().any(counts) => Err(Error::new(format_args!(
-            "no limit of the plan counts a plain cost; name the unit, as in {unit}={count}"
-        ))),
-        _ => Ok(()),
-    }
+/// Whether two names differ only by case, or by a final `s`.
+fn is_misspelt(a: &[u8], b: &[u8]) -> bool {
+    let (short, long) = if a.len() <= b.len() { (a, b) } else { (b, a) };
+    let (stem, ending) = long.split_at(short.len());
+    stem.eq_ignore_ascii_case(short) && matches!(ending, [] | [b's' | b'S'])
 }
 
 #[cold]

@@ -7,6 +7,7 @@ use super::api::{self, Arg, Context, OK, OwnedArg, RedisModuleString, api, raw};
 use super::call::{Call, reply_error};
 use super::state::enter;
 use super::waiting;
+use crate::account::Id;
 use crate::command::table::COMMANDS;
 use crate::command::{Client, Held};
 use crate::error::Error;
@@ -68,6 +69,24 @@ impl Client for Call<'_> {
     }
 
     fn refuse_held(&self, key: &Arg, until: Instant) {
-        waiting::refuse(self, key, until);
+        waiting::refuse(self, key, None, Some(until));
+    }
+
+    fn cancel_held(&self, key: &Arg, id: Id) {
+        waiting::refuse(self, key, Some(id), None);
+    }
+
+    fn departed(&self, key: &Arg) -> Vec<Id> {
+        let queue = self.host.waiting.borrow();
+        if queue.has_departed() {
+            queue.departed(waiting::key_id(&queue, self, key))
+        } else {
+            Vec::new()
+        }
+    }
+
+    fn forget_departed(&self, key: &Arg, ids: &[Id]) {
+        let queue = &mut *self.host.waiting.borrow_mut();
+        queue.forget_departed(waiting::key_id(queue, self, key), ids);
     }
 }

@@ -12,9 +12,9 @@ use super::api::{OK, OwnedArg, RedisModuleString, api, raw};
 use super::builtins::{PEXPIREAT, SET, SETRANGE, UNLINK, ZADD, ZREM, ZREMRANGEBYRANK};
 use super::key::{Contents, READ_AND_WRITE, ServerKey};
 use super::state::Host;
-use crate::engine::{Change, Expiry, MAX_KEYS, Members, Write};
 use crate::error::Result;
-use crate::stored::{Draft, SENT_WHOLE_BYTES, Shipment};
+use crate::keyspace::{Change, Expiry, MAX_KEYS, Members, Write};
+use crate::stored::{Draft, SENT_WHOLE_BYTES, WriteKind};
 
 /// Replicates a built-in command on `key`. The arguments after the key must fit `format`.
 macro_rules! replicate {
@@ -31,18 +31,24 @@ macro_rules! replicate {
 ///
 /// # Safety
 /// Each key must have been opened for writing and be as it was then, or else be closed because it
-/// was missing. A key whose write changes a string or members must hold that type or nothing.
+/// was missing.
 #[inline(always)]
 pub unsafe fn commit(host: &Host, keys: &mut [ServerKey], writes: &[Write]) -> Result<()> {
-    for change in writes.iter().filter_map(|write| write.change.as_ref()) {
+    assert_eq!(keys.len(), writes.len());
+    for (key, Write { change, draft }) in keys.iter().zip(writes) {
+        let Some(change) = change else { continue };
+        assert!(
+            !key.name.is_null() && fits(change, draft, key.contents),
+            "a write does not fit its key"
+        );
         host.builtins.require(|| match change {
-            Change::String(Shipment::Whole, _) => &[SET],
-            Change::String(Shipment::Patches, _) => &[SET, SETRANGE, PEXPIREAT],
+            Change::String(WriteKind::Whole, _) => &[SET],
+            Change::String(WriteKind::Patches, _) => &[SET, SETRANGE, PEXPIREAT],
             Change::Members(_) => &[ZADD, ZREM, ZREMRANGEBYRANK, PEXPIREAT],
             Change::Delete => &[UNLINK],
         })?;
     }
-    // SAFETY: the keys are as the caller promises, and a listener (see `super::keys`) can harm
+    // SAFETY: the keys are as the caller promises, each change fits its key, and a listener (see `super::keys`) can harm
     // only another open key.
     unsafe {
         match (&mut *keys, writes) {
@@ -60,6 +66,22 @@ pub unsafe fn commit(host: &Host, keys: &mut [ServerKey], writes: &[Write]) -> R
         }
     }
     Ok(())
+}
+
+/// Whether `change` can be made to a key that holds `contents`. The server's API doesn't check.
+fn fits(change: &Change, draft: &Draft, contents: Contents) -> bool {
+    match (change, contents) {
+        (Change::String(WriteKind::Whole, _), Contents::String(_) | Contents::Missing) => {
+            !draft.head.is_empty()
+        }
+        (Change::String(WriteKind::Patches, _), Contents::String(old)) => draft
+            .runs()
+            .chain([(0, &draft.head[..])])
+            .all(|(offset, bytes)| offset + bytes.len() <= old.len()),
+        (Change::Members(_), Contents::SortedSet | Contents::Missing) => true,
+        (Change::Delete, Contents::String(_) | Contents::SortedSet) => true,
+        _ => false,
+    }
 }
 
 /// Creating or deleting a key can run a listener, so each of those waits until it is alone.
@@ -111,8 +133,8 @@ unsafe fn apply(host: &Host, key: &mut ServerKey, change: &Change, draft: &Draft
     // SAFETY: each of these asks the same of the key, and the arguments fit the format.
     unsafe {
         match change {
-            Change::String(Shipment::Whole, expiry) => replace(host, key, draft.start(), *expiry),
-            Change::String(Shipment::Patches, expiry) => patch(host, key, draft, *expiry),
+            Change::String(WriteKind::Whole, expiry) => replace(host, key, &draft.head, *expiry),
+            Change::String(WriteKind::Patches, expiry) => patch(host, key, draft, *expiry),
             Change::Members(members) => change_members(key, members),
             Change::Delete => {
                 api!(RedisModule_UnlinkKey(key.handle));
@@ -149,7 +171,7 @@ unsafe fn patch(host: &Host, key: &mut ServerKey, draft: &Draft, expiry: Expiry)
     // SAFETY: the server has made the buffer ours alone, and its last use comes before the expiry
     // is set, which may move it. Each command's arguments fit its format.
     unsafe {
-        let (value, start) = (&mut *key.buffer(raw::REDISMODULE_WRITE), draft.start());
+        let (value, start) = (&mut *key.buffer(raw::REDISMODULE_WRITE), &draft.head);
         value[..start.len()].copy_from_slice(start);
         for (offset, bytes) in draft.runs() {
             value[offset..][..bytes.len()].copy_from_slice(bytes);
@@ -241,7 +263,7 @@ fn announce(key: &ServerKey, change: &Change, draft: &Draft) {
     // SAFETY: the context and the name outlive the key.
     unsafe { api!(RedisModule_SignalModifiedKey(key.context, key.name)) };
     match change {
-        Change::String(Shipment::Patches, _) if !draft.is_small() => {
+        Change::String(WriteKind::Patches, _) if !draft.is_small() => {
             notify(raw::REDISMODULE_NOTIFY_STRING, c"setrange")
         }
         Change::String(..) => notify(raw::REDISMODULE_NOTIFY_STRING, c"set"),
@@ -258,4 +280,21 @@ fn announce(key: &ServerKey, change: &Change, draft: &Draft) {
             notify(raw::REDISMODULE_NOTIFY_GENERIC, c"expire");
         }
     }
+}
+
+#[test]
+fn a_change_fits_only_the_kind_and_length_of_value_that_it_was_drafted_for() {
+    let expiry = Expiry::after(crate::units::Instant::EPOCH);
+    let [whole, patches] =
+        [WriteKind::Whole, WriteKind::Patches].map(|kind| Change::String(kind, expiry));
+    let mut draft = Draft::default();
+    draft.begin(0, false);
+    let [short, long] = [&b"a"[..], b"ab"].map(|value| Contents::String(value));
+    let keys = [Contents::Missing, short, long, Contents::SortedSet, Contents::Other];
+    assert_eq!(keys.map(|key| fits(&whole, &draft, key)), [true, true, true, false, false]);
+    assert_eq!(keys.map(|key| fits(&patches, &draft, key)), [false, false, true, false, false]);
+    assert_eq!(
+        keys.map(|key| fits(&Change::Delete, &draft, key)),
+        [false, true, true, true, false]
+    );
 }

@@ -2,7 +2,7 @@
 //! would cost 3% of a call, and many keys expire in the same second.
 
 use super::api::{OwnedArg, RedisModuleString};
-use crate::engine::Expiry;
+use crate::keyspace::Expiry;
 
 /// One for each second of the next four minutes. More would not stay in the processor's cache.
 const SLOTS: usize = 256;

@@ -21,8 +21,8 @@ use super::api::Arg;
 use super::call::Call;
 use super::commit::commit;
 use super::key::{Contents, READ, READ_AND_WRITE, ServerKey};
-use crate::engine::{Key, Keyspace, MAX_KEYS, Value, Write};
 use crate::error::Result;
+use crate::keyspace::{Key, Keyspace, MAX_KEYS, Value, Write};
 
 impl Keyspace for Call<'_> {
     type Arg = Arg;

@@ -10,8 +10,8 @@ use std::slice;
 use super::api::{OK, OwnedArg, api, raw};
 use super::builtins::{ZCOUNT, ZRANGE};
 use super::key::ServerKey;
-use crate::engine::SortedSet;
 use crate::error::{Error, Result};
+use crate::keyspace::SortedSet;
 
 /// On a key that is closed or holds another type, each function of the API fails and does no harm.
 impl ServerKey {

@@ -15,6 +15,7 @@ use super::api::{self, Arg, Context, OK, RedisModuleString, api, raw};
 use super::call::{Call, reply_error};
 use super::queue::{Blocked, KeyId, WaitQueue};
 use super::state::enter;
+use crate::account::Id;
 use crate::command::Held;
 use crate::error::{Error, Result};
 use crate::units::{Instant, Span};
@@ -54,22 +55,22 @@ pub fn hold(call: &Call, key: &Arg, reply: Held) {
     unsafe { set_timer(queue, call.context()) };
 }
 
-/// Refuses the clients that wait on `key`, where a ban that lasts `until` then has just started.
-/// One whose turn has already come is about to be allowed, and is left to that.
-pub fn refuse(call: &Call, key: &Arg, until: Instant) {
+/// Refuses the clients that wait on `key`, or those with one `id`: for a `ban` that lasts until then,
+/// or else for a cancellation. One whose turn has come is about to be allowed, and is left to that.
+pub fn refuse(call: &Call, key: &Arg, id: Option<Id>, ban: Option<Instant>) {
     let queue = &mut *call.host.waiting.borrow_mut();
     if queue.first().is_none() {
         return;
     }
     let key = key_id(queue, call, key);
-    while let Some(client) = queue.first_on(key, call.now) {
-        unblock(queue, client, |held| Some(held.refused(until)));
+    for client in queue.waiting_on(key, id, call.now) {
+        unblock(queue, client, |held| Some(held.refused(ban)));
     }
     // SAFETY: the context is live while `call` is.
     unsafe { set_timer(queue, call.context()) };
 }
 
-fn key_id(queue: &WaitQueue, call: &Call, key: &Arg) -> KeyId {
+pub fn key_id(queue: &WaitQueue, call: &Call, key: &Arg) -> KeyId {
     // SAFETY: the context is live while `call` is, and has a client.
     queue.key_id(unsafe { api!(RedisModule_GetSelectedDb(call.context())) }, key.as_ref())
 }
@@ -130,8 +131,12 @@ unsafe extern "C" fn on_tick(
     _: u64,
     _: *mut c_void,
 ) {
-    // SAFETY: the server keeps the context until we return.
-    enter(|host| unsafe { serve(&mut host.waiting.borrow_mut(), context) });
+    enter(|host| {
+        let queue = &mut *host.waiting.borrow_mut();
+        queue.forget_lapsed(api::live_now());
+        // SAFETY: the server keeps the context until we return.
+        unsafe { serve(queue, context) };
+    });
 }
 
 unsafe extern "C" fn on_timer(context: *mut Context, _: *mut c_void) {
@@ -167,7 +172,7 @@ unsafe extern "C" fn on_client_unblock(
     _: *mut *mut RedisModuleString,
     _: c_int,
 ) -> c_int {
-    let error = Error::new("unblocked before the turn came; the booked units stay spent");
+    let error = Error::new("unblocked before the turn came; only a call with an ID keeps its turn");
     // SAFETY: the context is that of a blocked client, and the server keeps it until we return.
     unsafe {
         reply_error(context, &error);
@@ -180,6 +185,7 @@ unsafe extern "C" fn on_client_unblock(
 unsafe extern "C" fn on_leave(context: *mut Context, client: Blocked) {
     enter(|host| {
         let queue = &mut *host.waiting.borrow_mut();
+        queue.note_departure(client);
         unblock(queue, client, |_| None);
         // SAFETY: the server keeps the context until we return.
         unsafe { set_timer(queue, context) };

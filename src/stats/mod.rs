@@ -88,8 +88,16 @@ impl Series {
     }
 }
 
+/// Things that calls got away with, but that an operator should know of.
+#[derive(Default)]
+pub struct Oddities {
+    /// Calls whose cost named a unit that the plan lacks.
+    pub unknown_units: u64,
+}
+
 #[derive(Default)]
 pub struct Stats {
+    pub oddities: Oddities,
     calls: Series,
     errors: u64,
     by_kind: [Tally; Kind::NAMES.len()],

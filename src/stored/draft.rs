@@ -5,7 +5,8 @@ use std::ops::Range;
 
 use arrayvec::ArrayVec;
 
-use super::{Area, Bytes, HEAD_ONLY, MAGIC, PREAMBLE_BYTES, SENT_WHOLE_BYTES, Sizing, WITH_AREAS};
+use super::{Area, HEAD_ONLY, MAGIC, PREAMBLE_BYTES, Put, SENT_WHOLE_BYTES, WITH_AREAS};
+use crate::error::{Error, Result};
 
 /// Each run of changed bytes costs a replicated command. Past this many, one `SET` is sent.
 const MAX_RUNS: usize = 24;
@@ -13,30 +14,31 @@ const MAX_RUNS: usize = 24;
 /// Sending up to so many unchanged bytes between two runs is cheaper than another command.
 const MAX_GAP: usize = 256;
 
-/// The most padding that a head with areas gets beyond what its parts reserve, so that its numbers
-/// can grow without moving the areas.
-const MAX_HEAD_SLACK: usize = 32;
+/// A buffer that has grown past this is not kept for the next call.
+const KEPT_BYTES: usize = 2_048;
 
 /// How a finished draft is to be stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Shipment {
-    /// [`Draft::start`] is the new value.
+pub enum WriteKind {
+    /// [`Draft::head`] is the new value.
     Whole,
-    /// [`Draft::start`] overwrites the start of the old value, and [`Draft::runs`] other parts.
+    /// [`Draft::head`] overwrites the start of the old value, and [`Draft::runs`] other parts.
     Patches,
 }
 
 /// One key's next value. Its buffers are used again from call to call, so a call allocates none.
 #[derive(Default)]
 pub struct Draft {
-    pub head: Bytes,
+    pub head: Vec<u8>,
     /// The bytes of every run.
-    bulk: Bytes,
+    bulk: Vec<u8>,
     runs: Vec<Run>,
     areas: Vec<Placed>,
     /// The bytes by which the head is expected to grow.
     reserved: usize,
     old_len: usize,
+    /// Whether a large value may only be patched.
+    is_rationed: bool,
 }
 
 /// New bytes for a part of an area.
@@ -51,23 +53,19 @@ struct Run {
 struct Placed {
     /// Where the head has a blank for this area's offset.
     blank: usize,
-    /// Its offset in the old value, if it is from there.
-    kept_from: Option<usize>,
+    /// Its offset in the old value, if it is from there or has been given a place there. A new area's
+    /// run covers all of it, so whatever lies in that place is overwritten.
+    offset: Option<usize>,
     len: usize,
 }
 
 impl Draft {
-    /// Starts an account that is to replace a value of `old_len` bytes.
-    pub fn begin(&mut self, old_len: usize) {
-        self.begin_untagged();
-        self.head.fixed(u16::from_le_bytes([MAGIC, HEAD_ONLY]).into(), 2);
-        self.old_len = old_len;
-    }
-
-    /// Starts a value that is nothing but what is put in the head.
-    #[inline]
-    pub fn begin_untagged(&mut self) {
+    /// Starts an account that is to replace a value of `old_len` bytes. If `is_rationed`, one that is
+    /// too large to be sent whole must be patched, or else gets `TRYAGAIN`.
+    pub fn begin(&mut self, old_len: usize, is_rationed: bool) {
         self.head.clear();
+        self.head.byte(MAGIC).byte(HEAD_ONLY);
+        (self.old_len, self.is_rationed) = (old_len, is_rationed && old_len > SENT_WHOLE_BYTES);
     }
 
     /// Whether the old value was small enough to be replicated whole, however little changed.
@@ -75,27 +73,35 @@ impl Draft {
         self.old_len <= SENT_WHOLE_BYTES
     }
 
-    /// How to size an area of such slots, which takes the place of `old`.
-    pub fn sizing(&self, old: Area, slot_bytes: usize) -> Sizing {
-        Sizing::new(self.old_len.saturating_sub(old.len()), slot_bytes)
-    }
-
     /// Refers to an area of the old value, which [`Self::patch`] may then change.
     pub fn keep_area(&mut self, area: Area) {
         self.place(Some(area.offset), area.len());
     }
 
-    /// Refers to a new area, which holds what `fill` appends.
-    pub fn new_area(&mut self, fill: impl FnOnce(&mut Bytes)) {
-        let bytes = self.append(fill);
-        self.place(None, bytes.len());
-        self.runs.push(Run { area: self.areas.len() - 1, offset: 0, bytes });
+    /// Refers to a new area of `len` bytes, which start with what `fill` appends.
+    pub fn new_area(&mut self, len: usize, fill: impl FnOnce(&mut Vec<u8>)) -> Result<()> {
+        if self.is_rationed && len > KEPT_BYTES {
+            return Err(Error::rationed());
+        }
+        self.place(None, len);
+        self.patch(0, |out| {
+            let end = out.len() + len;
+            fill(out);
+            out.resize(end, 0);
+        });
+        Ok(())
     }
 
     /// Overwrites the last area, from `offset`, with what `fill` appends.
-    pub fn patch(&mut self, offset: usize, fill: impl FnOnce(&mut Bytes)) {
-        let bytes = self.append(fill);
-        self.runs.push(Run { area: self.areas.len() - 1, offset, bytes });
+    pub fn patch(&mut self, offset: usize, fill: impl FnOnce(&mut Vec<u8>)) {
+        let (area, start) = (self.areas.len() - 1, self.bulk.len());
+        fill(&mut self.bulk);
+        match self.runs.last_mut() {
+            Some(last) if last.area == area && last.offset + last.bytes.len() == offset => {
+                last.bytes.end = self.bulk.len();
+            }
+            _ => self.runs.push(Run { area, offset, bytes: start..self.bulk.len() }),
+        }
     }
 
     /// Says that a part with an area will soon need so many more `bytes` of the head.
@@ -103,22 +109,20 @@ impl Draft {
         self.reserved += bytes;
     }
 
-    fn append(&mut self, fill: impl FnOnce(&mut Bytes)) -> Range<usize> {
-        let start = self.bulk.len();
-        fill(&mut self.bulk);
-        start..self.bulk.len()
-    }
-
-    fn place(&mut self, kept_from: Option<usize>, len: usize) {
-        self.areas.push(Placed { blank: self.head.len(), kept_from, len });
+    fn place(&mut self, offset: Option<usize>, len: usize) {
+        self.areas.push(Placed { blank: self.head.len(), offset, len });
         self.head.fixed(0, 3).fixed(len as u64, 3);
     }
 
     /// Completes the account. `old` is the value that it replaces.
-    #[inline(always)]
-    pub fn finish(&mut self, old: &[u8]) -> Shipment {
+    #[inline]
+    pub fn finish(&mut self, old: &[u8]) -> Result<WriteKind> {
         if !self.areas.is_empty() {
-            return self.finish_with_areas(old);
+            self.head.byte(0);
+            return match self.fit_into(old) {
+                Some(()) => Ok(WriteKind::Patches),
+                None => self.lay_out(old).map(|()| WriteKind::Whole),
+            };
         }
         // Resizing a value is dear, so lengths come in steps, and stay if they are nearly right.
         // With the server's own 2 or 4 bytes, each step fills a size class of the allocator.
@@ -128,85 +132,105 @@ impl Draft {
             len @ ..=30 => (len + 2).next_multiple_of(8) - 2,
             len => (len + 4).next_multiple_of(8) - 4,
         };
-        while self.head.len() < len {
-            self.head.fixed(0, (len - self.head.len()).min(8));
-        }
-        Shipment::Whole
+        self.head.resize(len, 0);
+        Ok(WriteKind::Whole)
     }
 
-    fn finish_with_areas(&mut self, old: &[u8]) -> Shipment {
-        self.head.byte(0);
-        let head_len = self.head.len() - 2;
-        let bulk: usize = self.areas.iter().map(|area| area.len).sum();
-        if let [_, WITH_AREAS, _, _, _, low, high, ..] = *old
-            && let room = usize::from(u16::from_le_bytes([low, high]))
-            && head_len <= room
-            && PREAMBLE_BYTES + room + bulk + 1 == old.len()
-            && self.areas.iter().all(|area| area.kept_from.is_some())
-            && self.runs.len() <= MAX_RUNS
+    /// Places the head and the areas within the old value, unless they don't fit or would leave
+    /// over an eighth unused. So a small area can come, grow and go without moving a large one.
+    fn fit_into(&mut self, old: &[u8]) -> Option<()> {
+        let [_, WITH_AREAS, _, _, _, low, high, ..] = *old else { return None };
+        let room = usize::from(u16::from_le_bytes([low, high]));
+        let (free, bulk) = (PREAMBLE_BYTES + room..old.len() - 1, self.area_bytes());
+        if self.head.len() - 2 > room
+            || !(bulk..=bulk + bulk / 8).contains(&free.len())
+            || self.runs.len() > MAX_RUNS
+            || old[2..5] != old.len().to_le_bytes()[..3]
         {
-            for area in &self.areas {
-                fill_blank(&mut self.head, area, area.kept_from.unwrap_or_default());
-            }
-            self.add_preamble(old.len(), room);
-            return Shipment::Patches;
+            return None;
         }
-        let slack = ((head_len + bulk) / 8).min(MAX_HEAD_SLACK);
-        self.lay_out(old, head_len + self.reserved + slack, bulk);
-        Shipment::Whole
+        while let Some(new) = self.areas.iter().position(|area| area.offset.is_none()) {
+            let len = self.areas[new].len;
+            let taken =
+                self.areas.iter().filter_map(|area| area.offset.map(|at| at..at + area.len));
+            let is_free = |start: &usize| {
+                (free.start..=free.end - len).contains(start)
+                    && taken.clone().all(|area| area.end <= *start || area.start >= start + len)
+            };
+            let start = taken.clone().map(|area| area.end).chain([free.start]).find(is_free)?;
+            self.areas[new].offset = Some(start);
+        }
+        for area in &self.areas {
+            fill_blank(&mut self.head, area, area.offset?);
+        }
+        self.add_preamble(old.len(), room);
+        Some(())
     }
 
-    /// Builds the whole value, with `room` bytes for the head and `bulk` for the areas.
-    fn lay_out(&mut self, old: &[u8], room: usize, bulk: usize) {
+    /// Builds the whole value.
+    fn lay_out(&mut self, old: &[u8]) -> Result<()> {
+        if self.is_rationed {
+            return Err(Error::rationed());
+        }
+        // The head gets slack, so that its numbers can grow without moving the areas. Several areas
+        // get a gap after them, for the small ones to grow into.
+        let (head, bulk) = (self.head.len() - 2, self.area_bytes());
+        let room = head + self.reserved + ((head + bulk) / 8).min(32).max(bulk / 512);
+        let gap = if self.areas.len() > 1 { bulk / 16 } else { 0 };
+        let size = PREAMBLE_BYTES + room + bulk + gap + 1;
+        if size >= 1 << 24 || room >= 1 << 16 {
+            return Err(Error::new(
+                "the account would pass 16 MiB; spread its limits over more keys",
+            ));
+        }
         let mut offset = PREAMBLE_BYTES + room;
         for area in &self.areas {
             fill_blank(&mut self.head, area, offset);
             offset += area.len;
         }
-        let size = PREAMBLE_BYTES + room + bulk + 1;
         self.add_preamble(size, room);
 
         let value = &mut self.head;
-        value.zeroes(PREAMBLE_BYTES + room - value.len());
+        value.reserve(size - value.len());
+        value.resize(PREAMBLE_BYTES + room, 0);
         for (index, area) in self.areas.iter().enumerate() {
             let start = value.len();
-            match area.kept_from {
-                Some(offset) => value.bytes(&old[offset..][..area.len]),
-                None => value.zeroes(area.len),
-            };
+            match area.offset {
+                Some(offset) => value.extend_from_slice(&old[offset..][..area.len]),
+                None => value.resize(start + area.len, 0),
+            }
             for run in self.runs.iter().filter(|run| run.area == index) {
-                let bytes = &self.bulk.as_slice()[run.bytes.clone()];
-                value.as_mut_slice()[start + run.offset..][..bytes.len()].copy_from_slice(bytes);
+                let bytes = &self.bulk[run.bytes.clone()];
+                value[start + run.offset..][..bytes.len()].copy_from_slice(bytes);
             }
         }
-        value.byte(0);
+        value.resize(size, 0);
+        Ok(())
+    }
+
+    fn area_bytes(&self) -> usize {
+        self.areas.iter().map(|area| area.len).sum()
     }
 
     fn add_preamble(&mut self, size: usize, room: usize) {
-        let [size_0, size_1, size_2, ..] = size.to_le_bytes();
-        let [room_0, room_1, ..] = room.to_le_bytes();
+        let ([size_0, size_1, size_2, ..], [room_0, room_1, ..]) =
+            (size.to_le_bytes(), room.to_le_bytes());
         let len = self.head.len();
-        let head = self.head.fixed(0, PREAMBLE_BYTES - 2).as_mut_slice();
+        let head = self.head.fixed(0, PREAMBLE_BYTES - 2);
         head.copy_within(2..len, PREAMBLE_BYTES);
         head[1..PREAMBLE_BYTES]
             .copy_from_slice(&[WITH_AREAS, size_0, size_1, size_2, room_0, room_1]);
     }
 
-    /// The bytes from the start of the value.
-    #[inline(always)]
-    pub fn start(&self) -> &[u8] {
-        self.head.as_slice()
-    }
-
-    /// For [`Shipment::Patches`], each further run of bytes and its offset in the value.
+    /// For [`WriteKind::Patches`], each run of bytes after the head, and its offset in the value.
     pub fn runs(&self) -> impl Iterator<Item = (usize, &[u8])> {
         self.runs.iter().map(|run| {
-            let area = self.areas[run.area].kept_from.unwrap_or_default();
-            (area + run.offset, &self.bulk.as_slice()[run.bytes.clone()])
+            let area = self.areas[run.area].offset.unwrap_or_default();
+            (area + run.offset, &self.bulk[run.bytes.clone()])
         })
     }
 
-    /// For [`Shipment::Patches`], the parts of the value to replicate. The first starts at 0.
+    /// For [`WriteKind::Patches`], the parts of the value to replicate. The first starts at 0.
     pub fn ranges_to_send(&self) -> ArrayVec<Range<usize>, { MAX_RUNS + 1 }> {
         let mut ranges = ArrayVec::new();
         let mut last = 0..self.head.len();
@@ -222,16 +246,14 @@ impl Draft {
     }
 
     /// Readies the draft for another call, and gives back the memory of a large write.
-    #[inline(always)]
     pub fn recycle(&mut self) {
-        if !self.areas.is_empty() {
-            self.recycle_areas();
+        if self.areas.is_empty() {
+            return;
         }
-    }
-
-    fn recycle_areas(&mut self) {
-        self.head.recycle();
-        self.bulk.recycle();
+        for buffer in [&mut self.head, &mut self.bulk] {
+            buffer.clear();
+            buffer.shrink_to(KEPT_BYTES);
+        }
         self.reserved = 0;
         self.areas.clear();
         self.runs.clear();
@@ -239,6 +261,6 @@ impl Draft {
     }
 }
 
-fn fill_blank(head: &mut Bytes, area: &Placed, offset: usize) {
-    head.as_mut_slice()[area.blank..][..3].copy_from_slice(&offset.to_le_bytes()[..3]);
+fn fill_blank(head: &mut [u8], area: &Placed, offset: usize) {
+    head[area.blank..][..3].copy_from_slice(&offset.to_le_bytes()[..3]);
 }

@@ -57,9 +57,9 @@ impl<'a> Fields<'a> {
         self.value[1]
     }
 
-    /// The next byte, which stays unread.
-    pub fn peek(&self) -> Option<u8> {
-        self.rest.first().copied()
+    /// Passes over the next byte if it is `expected`, and says whether it was.
+    pub fn skip(&mut self, expected: u8) -> bool {
+        self.rest.first() == Some(&expected) && self.byte().is_ok()
     }
 
     /// The first byte of the next record, unless the head ends here.
@@ -84,12 +84,6 @@ impl<'a> Fields<'a> {
         self.rest.split_off(..len).ok_or_else(Error::damaged)
     }
 
-    /// Passes over the next bytes if they are `expected`, which are few.
-    pub fn skip(&mut self, expected: &[u8]) -> Option<()> {
-        let found = self.rest.split_off(..expected.len())?;
-        found.iter().zip(expected).all(|(found, expected)| found == expected).then_some(())
-    }
-
     /// A little-endian integer of `WIDTH` bytes.
     #[inline(always)]
     pub fn fixed<const WIDTH: usize>(&mut self) -> Result<u64> {
@@ -110,7 +104,6 @@ impl<'a> Fields<'a> {
     }
 
     /// As [`Self::number`], below 2^126.
-    #[inline(always)]
     pub fn long_number(&mut self) -> Result<u128> {
         let (low, more) = self.nine_bytes()?;
         Ok(u128::from(low) | if more { u128::from(self.number()?) << 63 } else { 0 })
@@ -121,14 +114,12 @@ impl<'a> Fields<'a> {
     fn nine_bytes(&mut self) -> Result<(u64, bool)> {
         let mut number = 0;
         for index in 0..9 {
-            let byte = *self.rest.get(index).ok_or_else(Error::damaged)?;
+            let byte = self.byte()?;
             number |= u64::from(byte & 0x7F) << (7 * index);
             if byte < 0x80 {
-                self.rest = &self.rest[index + 1..];
                 return Ok((number, false));
             }
         }
-        self.rest = &self.rest[9..];
         Ok((number, true))
     }
 

@@ -2,6 +2,7 @@
 //!
 //! A value is a tag and a *head* of small fields. A part that can grow large, such as a log, keeps
 //! its bulk in an *area* after the head, so that a call can change a few bytes of it in place.
+//! Every such part is a [`Table`].
 //!
 //! ```text
 //! | 0xC1 | A | head | padding |
@@ -15,11 +16,27 @@ mod area;
 mod bytes;
 mod draft;
 mod fields;
+mod series;
+mod table;
 
-pub use area::{Area, Sizing, width_of};
-pub use bytes::Bytes;
-pub use draft::{Draft, Shipment};
+pub use area::{Area, width_of};
+pub use bytes::Put;
+pub use draft::{Draft, WriteKind};
 pub use fields::{Fields, Head, ensure_intact};
+pub use series::{Entry, MAX_ENTRIES, Series};
+pub use table::{Layout, Row, Table};
+
+/// The first byte of each record that is not a meter. A meter's never has these low four bits.
+pub mod code {
+    pub const BAN: u8 = 0x1F;
+    pub const VERSION_1: u8 = 0x4F;
+    pub const LEASES: u8 = 0x5F;
+    pub const RECEIPTS: u8 = 0x6F;
+    /// These add to the meter that they follow.
+    pub const TICKETS: u8 = 0x7F;
+    pub const BACKLOG: u8 = 0x8F;
+    pub const BLOCKS: u8 = 0x9F;
+}
 
 const MAGIC: u8 = 0xC1;
 

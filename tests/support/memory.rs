@@ -4,8 +4,8 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use ratelimit::internal::{
-    self, Change, Client, Error, Held, Instant, Key, Keyspace, Module, Output, Shipment, SortedSet,
-    Write,
+    self, Change, Client, Error, Held, Id, Instant, Key, Keyspace, Module, Output, SortedSet,
+    Write, WriteKind,
 };
 
 use super::reply::{Reply, START, Session};
@@ -146,6 +146,14 @@ impl Client for Call<'_> {
     }
 
     fn refuse_held(&self, _: &Self::Arg, _: Instant) {}
+
+    fn cancel_held(&self, _: &Self::Arg, _: Id) {}
+
+    fn departed(&self, _: &Self::Arg) -> Vec<Id> {
+        Vec::new()
+    }
+
+    fn forget_departed(&self, _: &Self::Arg, _: &[Id]) {}
 }
 
 impl Keyspace for Call<'_> {
@@ -191,12 +199,12 @@ impl Lent {
         let ranked = self.ranked();
         self.0 = match (change, self.0.take().map(|stored| stored.value)) {
             (Change::Delete, _) => None,
-            (Change::String(Shipment::Whole, expiry), _) => Some(Stored {
-                value: Value::String(draft.start().into()),
+            (Change::String(WriteKind::Whole, expiry), _) => Some(Stored {
+                value: Value::String(draft.head.clone()),
                 expiry: Some(expiry.millis()),
             }),
-            (Change::String(Shipment::Patches, expiry), Some(Value::String(mut value))) => {
-                for (offset, bytes) in [(0, draft.start())].into_iter().chain(draft.runs()) {
+            (Change::String(WriteKind::Patches, expiry), Some(Value::String(mut value))) => {
+                for (offset, bytes) in [(0, &draft.head[..])].into_iter().chain(draft.runs()) {
                     value[offset..][..bytes.len()].copy_from_slice(bytes);
                 }
                 Some(Stored { value: Value::String(value), expiry: Some(expiry.millis()) })

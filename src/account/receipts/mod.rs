@@ -1,69 +1,28 @@
 //! What recent calls with an `ID` were charged, so that each is charged once and settled once.
 //!
-//! Receipts lie in a ring in the order of their calls, and lapsed ones are dropped from its old end.
-//! A call reads only those of its own id, and changes them in place. [`table`] has the bytes.
+//! ```text
+//! | code | time: 7 | seconds until the last lapses | fields in a row | table |
+//! ```
+//!
+//! Receipts lie in the order of their calls, and lapsed ones are dropped from the old end. A call
+//! reads only those of its own id, and changes them in place.
 
-mod layout;
-mod table;
+mod receipt;
 
-use std::hash::Hasher;
+pub use receipt::{Charged, Id, Receipt};
 
-use arrayvec::ArrayVec;
-use siphasher::sip::SipHasher13;
-
-use super::limit::MAX_LIMITS;
-use super::meter::Charged;
 use crate::error::Result;
-use crate::stored::{Draft, Fields};
+use crate::stored::{Draft, Fields, Layout, Put, Row, Table, ensure_intact};
 use crate::units::{Instant, Span};
-use layout::Layout;
-use table::{Entry, Table};
+use receipt::{COLUMN_FIELDS, FIRST_COLUMN, LAPSE, TURN};
 
 pub const MAX_RECEIPTS: usize = 10_000;
 
-/// Enough for every stored meter and every new one of a call, before any is displaced.
-pub(super) const MAX_COLUMNS: usize = super::MAX_METERS + MAX_LIMITS;
+/// More than a key has live meters, since a lapsed one keeps its column for its ids' repeats.
+pub const MAX_COLUMNS: u8 = 48;
 
-/// The fingerprint that stands for an id. Among 10,000 receipts, a new id is mistaken for an old
-/// one about once in 10^15 calls.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Id(pub(super) u64);
-
-impl Id {
-    /// The keys are fixed, since every node and every later release must agree.
-    pub fn of(id: &[u8]) -> Self {
-        let mut hasher = SipHasher13::new_with_keys(0, 0);
-        hasher.write(id);
-        Self(hasher.finish())
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Receipt {
-    pub id: Id,
-    pub turn: Instant,
-    /// A whole second.
-    lapse: Instant,
-    pub settled: bool,
-    /// The call's plain count.
-    pub granted: u64,
-    /// By column. An id that meets a new meter in a later call gets another receipt for it.
-    pub charges: ArrayVec<(u8, Charged), MAX_LIMITS>,
-}
-
-impl Receipt {
-    pub fn new(id: Id, turn: Instant, granted: u64) -> Self {
-        Self { id, turn, lapse: Instant::EPOCH, settled: false, granted, charges: ArrayVec::new() }
-    }
-
-    pub fn keep_until(&mut self, until: Instant) {
-        self.lapse = self.lapse.max(until.ceil(Span::SECOND));
-    }
-
-    pub fn charge(&self, column: u8) -> Option<Charged> {
-        self.charges.iter().find(|(own, _)| *own == column).map(|(_, charged)| *charged)
-    }
-}
+/// A receipt, and its row in the table.
+pub type Found = (usize, Receipt);
 
 pub struct Receipts<'a> {
     /// The clock, or the last write if the clock has stepped back behind it.
@@ -72,37 +31,36 @@ pub struct Receipts<'a> {
     /// When the last of them lapses.
     last_lapse: Instant,
     table: Table<'a>,
-    /// New contents for stored receipts, in the order of their indices.
-    replaced: Vec<(usize, Receipt)>,
-    added: Option<Receipt>,
-    /// Receipts whose turn is after this are dropped.
-    void_after: Option<Instant>,
-    /// A bit for each column whose charges are dropped.
-    cleared: u32,
 }
 
 impl<'a> Receipts<'a> {
     pub(super) fn none(now: Instant) -> Self {
-        Self::of(now, now, Instant::EPOCH, Table::none())
+        Self::of(now, 0, Table::new(Layout::new([8], true)), now)
     }
 
-    fn of(written: Instant, now: Instant, last_lapse: Instant, table: Table<'a>) -> Self {
-        Self {
-            at: written.max(now),
-            written,
-            last_lapse,
-            table,
-            replaced: Vec::new(),
-            added: None,
-            void_after: None,
-            cleared: 0,
-        }
+    /// Receipts that were `written` then, and are `kept` for so many seconds more.
+    pub(super) fn of(written: Instant, kept: u64, table: Table<'a>, now: Instant) -> Self {
+        let last_lapse =
+            written.floor(Span::SECOND) + Span::SECOND.times(kept.min(u32::MAX.into()));
+        Self { at: written.max(now), written, last_lapse, table }
     }
 
     pub(super) fn read(fields: &mut Fields<'a>, now: Instant) -> Result<Self> {
-        let written = fields.instant()?;
-        let kept = Span::SECOND.times(fields.fixed::<4>()?);
-        Ok(Self::of(written, now, written.floor(Span::SECOND) + kept, Table::read(fields)?))
+        let (written, kept, columns) = (fields.instant()?, fields.number()?, fields.byte()?.into());
+        ensure_intact(columns >= FIRST_COLUMN)?;
+        Ok(Self::of(written, kept, Table::read(fields, columns, true, MAX_RECEIPTS)?, now))
+    }
+
+    pub(super) fn write(&mut self, draft: &mut Draft) -> Result<()> {
+        self.drop_lapsed();
+        let kept = self.last_lapse.seconds() - self.at.seconds();
+        draft.head.instant(self.at).number(kept).byte(self.table.columns() as u8);
+        self.table.write(MAX_RECEIPTS, |row| self.is_live(row), draft)
+    }
+
+    fn drop_lapsed(&mut self) {
+        let rows = 0..self.table.len();
+        self.table.drop_before(rows.clone().find(|row| self.is_live(*row)).unwrap_or(rows.end));
     }
 
     /// The receipts' own clock, from which a new one's life counts.
@@ -110,59 +68,9 @@ impl<'a> Receipts<'a> {
         self.at
     }
 
-    /// When they were last stored. Every charge in them had been made by then.
+    /// When they were last stored. Every charge in them that is not a ticket had been made by then.
     pub(super) fn written(&self) -> Instant {
         self.written
-    }
-
-    /// The live receipts of `id`, oldest first, each with the index that [`Self::replace`] needs.
-    pub fn find(&self, id: Id) -> Vec<(usize, Receipt)> {
-        let live = self.table.indices_of(id).into_iter().filter(|index| self.is_live(*index));
-        live.map(|index| (index, self.table.get(index))).collect()
-    }
-
-    /// How many are live, and how many of those have been settled.
-    pub fn count(&self) -> (usize, usize) {
-        let live = || (0..self.table.len()).filter(|index| self.is_live(*index));
-        (live().count(), live().filter(|index| self.table.get(*index).settled).count())
-    }
-
-    #[inline(always)]
-    fn is_live(&self, index: usize) -> bool {
-        self.table.lapse(index).min(self.last_lapse) > self.at
-    }
-
-    /// Calls must come in the order of their indices.
-    pub fn replace(&mut self, index: usize, receipt: Receipt) {
-        self.last_lapse = self.last_lapse.max(receipt.lapse);
-        self.replaced.push((index, receipt));
-    }
-
-    pub fn add(&mut self, receipt: Receipt) {
-        self.last_lapse = self.last_lapse.max(receipt.lapse);
-        self.added = Some(receipt);
-    }
-
-    /// Drops the receipts whose turn is after `now`, and returns their ids, sorted.
-    pub(super) fn void_turns_after(&mut self, now: Instant) -> Vec<Id> {
-        let (table, mut ids, mut last_lapse) = (&self.table, Vec::new(), Instant::EPOCH);
-        for index in (0..table.len()).filter(|index| self.is_live(*index)) {
-            match table.turn(index) > now {
-                true => ids.push(table.id(index)),
-                false => last_lapse = last_lapse.max(table.lapse(index)),
-            }
-        }
-        if !ids.is_empty() {
-            (self.void_after, self.last_lapse) = (Some(now), last_lapse.min(self.last_lapse));
-        }
-        ids.sort_unstable();
-        ids
-    }
-
-    pub(super) fn clear_column(&mut self, column: u8) {
-        if self.table.layout().has_column(column) {
-            self.cleared |= 1 << column;
-        }
     }
 
     /// `None` if all have lapsed, and there is nothing to store.
@@ -170,51 +78,72 @@ impl<'a> Receipts<'a> {
         Some(self.last_lapse).filter(|lapse| *lapse > self.at)
     }
 
-    pub(super) fn write(&self, draft: &mut Draft) {
-        let kept =
-            self.last_lapse.since(self.at.floor(Span::SECOND)).micros() / Span::SECOND.micros();
-        draft.head.instant(self.at).fixed(kept.min(u32::MAX.into()), 4);
+    fn is_live(&self, row: usize) -> bool {
+        receipt::lapse(self.table.get(row, LAPSE)) > self.at
+    }
 
-        let (table, added) = (&self.table, usize::from(self.added.is_some()));
-        let oldest_kept = (table.len() + added).saturating_sub(MAX_RECEIPTS);
-        let first =
-            (oldest_kept..table.len()).find(|index| self.is_live(*index)).unwrap_or(table.len());
-        let mut new = self.replaced.iter().map(|(_, receipt)| receipt).chain(&self.added);
-        let layout_stays = self.void_after.is_none()
-            && self.cleared == 0
-            && new.all(|receipt| table.layout().fits(receipt));
-        if layout_stays && table.suits(table.len() - first + added, draft) {
-            table.patch(first, &self.replaced, self.added.as_ref(), draft);
-        } else {
-            self.rebuild(first, layout_stays, draft);
+    fn get(&self, row: usize) -> Found {
+        (row, Receipt::from_row(&self.table.row(row)))
+    }
+
+    /// The receipts of `id` that were live at that time, oldest first.
+    pub(super) fn find(&self, id: Id, at: Instant) -> Vec<Found> {
+        let found = self.table.find(id.0).into_iter().map(|row| self.get(row));
+        found.filter(|(_, receipt)| receipt.lapse > at).collect()
+    }
+
+    /// How many are live, and how many of those have been settled.
+    pub fn count(&self) -> (usize, usize) {
+        let mut live = self.table.column(LAPSE);
+        live.retain(|field| receipt::lapse(*field) > self.at);
+        (live.len(), live.iter().filter(|field| *field & 1 == 1).count())
+    }
+
+    pub fn add(&mut self, receipt: &Receipt) {
+        self.drop_lapsed();
+        if self.table.len() == MAX_RECEIPTS {
+            self.table.drop_before(1);
+        }
+        self.last_lapse = self.last_lapse.max(receipt.lapse.ceil(Span::SECOND));
+        self.table.push(receipt.to_row());
+    }
+
+    pub fn settle(&mut self, row: usize) {
+        self.table.set_field(row, LAPSE, self.table.get(row, LAPSE) | 1);
+    }
+
+    /// Keeps an unsettled receipt until at least then.
+    pub fn keep(&mut self, row: usize, until: Instant) {
+        let until = until.ceil(Span::SECOND);
+        if until > receipt::lapse(self.table.get(row, LAPSE)) {
+            self.table.set_field(row, LAPSE, until.seconds() << 1);
+            self.last_lapse = self.last_lapse.max(until);
         }
     }
 
-    /// Drafts a new table, of the receipts from `first` on that are still live.
-    #[cold]
-    fn rebuild(&self, first: usize, layout_stays: bool, draft: &mut Draft) {
-        let stored = first..self.table.len();
-        let mut entries = Vec::with_capacity(stored.len() + 1);
-        entries.extend(stored.filter_map(|index| self.surviving(index, layout_stays)));
-        entries.extend(self.added.clone().map(|receipt| Entry::New(Box::new(receipt))));
-        let mut layout = if layout_stays { self.table.layout().clone() } else { Layout::default() };
-        for entry in &entries {
-            if let Entry::New(receipt) = entry {
-                layout.widen_for(receipt);
+    /// Drops the receipts whose turn is after `now`, and returns them.
+    pub(super) fn void_turns_after(&mut self, now: Instant) -> Vec<Receipt> {
+        let (mut voided, mut last_lapse) = (Vec::new(), Instant::EPOCH);
+        let rows = self.table.column(TURN).into_iter().zip(self.table.column(LAPSE));
+        for (row, (turn, lapse)) in rows.enumerate() {
+            if turn <= now.micros() {
+                last_lapse = last_lapse.max(receipt::lapse(lapse));
+            } else if receipt::lapse(lapse) > self.at {
+                voided.push(self.get(row).1);
+                self.table.set(row, Row::from_elem(0, FIRST_COLUMN));
             }
         }
-        self.table.rebuild(&layout, &entries, draft);
+        self.last_lapse = self.last_lapse.min(last_lapse);
+        voided
     }
 
-    /// What becomes of a stored receipt when the table is built anew.
-    fn surviving(&self, index: usize, layout_stays: bool) -> Option<Entry> {
-        let mut receipt = match self.replaced.binary_search_by_key(&index, |(index, _)| *index) {
-            Ok(found) => Box::new(self.replaced[found].1.clone()),
-            Err(_) if !self.is_live(index) => return None,
-            Err(_) if layout_stays => return Some(Entry::Stored(index)),
-            Err(_) => Box::new(self.table.get(index)),
-        };
-        receipt.charges.retain(|(column, _)| self.cleared >> *column & 1 == 0);
-        self.void_after.is_none_or(|now| receipt.turn <= now).then_some(Entry::New(receipt))
+    /// Forgets what was charged in a column that passes to another meter.
+    pub(super) fn clear_column(&mut self, column: u8) {
+        let field = FIRST_COLUMN + usize::from(column) * COLUMN_FIELDS;
+        if self.table.width(field) > 0 {
+            let charged =
+                self.table.column(field).into_iter().enumerate().filter(|(_, units)| *units > 0);
+            charged.for_each(|(row, _)| self.table.set_field(row, field, 0));
+        }
     }
 }

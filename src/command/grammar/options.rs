@@ -2,7 +2,7 @@
 
 use crate::account::Id;
 use crate::algorithm::Anchor;
-use crate::engine::{Cost, Op, Retry};
+use crate::engine::{Cost, Idempotency, Op};
 use crate::error::{Error, Quoted, Result};
 use crate::units::{MAX_COUNT, Span};
 use crate::words::{self, Words, is, once};
@@ -23,8 +23,6 @@ pub struct Options<'a> {
     /// `None` if the call names no mode.
     pub op: Option<Op>,
     pub peek: bool,
-    /// Whether the server is to hold the reply until the turn.
-    pub blocks: bool,
     pub anchor: Option<Anchor>,
     pub verbose: Option<()>,
     id: Option<Id>,
@@ -68,25 +66,23 @@ impl<'a> Options<'a> {
     }
 
     fn mode<W: AsRef<[u8]>>(&mut self, word: &[u8], words: &mut Words<W>) -> Result<Option<Op>> {
-        let booking = |wait| Op::Take { max_wait: Some(wait), partial: false };
         Ok(Some(if is(word, "PEEK") {
             self.peek = true;
-            Op::TAKE
+            Op::Take
         } else if is(word, "FORCE") {
             Op::Force
         } else if is(word, "REFUND") {
             let has_age = words.peek().is_some_and(words::looks_like_duration);
             Op::Refund(has_age.then(|| words.duration_with_unit("REFUND age")).transpose()?)
         } else if is(word, "RESERVE") {
-            booking(words.duration_with_unit("RESERVE duration")?)
+            Op::Reserve(words.duration_with_unit("RESERVE duration")?)
         } else if is(word, "BLOCK") {
-            self.blocks = true;
-            booking(words.duration_with_unit("BLOCK duration")?)
+            Op::Block(words.duration_with_unit("BLOCK duration")?)
         } else if is(word, "UPTO") {
-            Op::Take { max_wait: None, partial: true }
+            Op::Upto
         } else if is(word, "SETTLE") || is(word, "CANCEL") {
             self.read_id(word, words)?;
-            Op::Settle { cancels: is(word, "CANCEL") }
+            if is(word, "CANCEL") { Op::Cancel } else { Op::Settle }
         } else {
             return Ok(None);
         }))
@@ -101,30 +97,23 @@ impl<'a> Options<'a> {
             .map_err(|error| error.followed_by("give one of ID, SETTLE and CANCEL"))
     }
 
-    /// Whether there are none, apart from a cost.
-    #[inline]
-    pub fn are_only_cost(&self) -> bool {
-        let Self { op, anchor, verbose, id, keep, .. } = self;
-        matches!((op, anchor, verbose, id, keep), (None, None, None, None, None))
-    }
-
-    /// Moves the cost out. An empty one stays, so that [`Self::retry`] can refuse `CANCEL` with `COST`.
+    /// Moves the cost out. An empty one stays, so that [`Self::idempotency`] can refuse `CANCEL` with `COST`.
     #[inline]
     pub fn take_cost(&mut self) -> Cost<'a> {
         self.cost.as_mut().map(std::mem::take).unwrap_or_default()
     }
 
     /// The call's id and its `KEEP`, once the options have been seen to go together.
-    pub fn retry(&self) -> Result<Option<Retry>> {
+    pub fn idempotency(&self) -> Result<Option<Idempotency>> {
         match (self.id, self.keep, self.op) {
             (None, None, _) => Ok(None),
-            (None, Some(_), _) | (_, Some(_), Some(Op::Settle { .. })) => {
+            (None, Some(_), _) | (_, Some(_), Some(Op::Settle | Op::Cancel)) => {
                 Err(Error::new("KEEP needs an ID, whose receipt it keeps"))
             }
-            (_, _, Some(Op::Settle { cancels: true })) if self.cost.is_some() => {
+            (_, _, Some(Op::Cancel)) if self.cost.is_some() => {
                 Err(Error::new("CANCEL takes no COST; to give the true cost, use SETTLE"))
             }
-            (Some(id), keep, _) => Ok(Some(Retry { id, keep: keep.unwrap_or(DEFAULT_KEEP) })),
+            (Some(id), keep, _) => Ok(Some(Idempotency { id, keep: keep.unwrap_or(DEFAULT_KEEP) })),
         }
     }
 }

@@ -12,18 +12,15 @@
 
 use arrayvec::ArrayVec;
 
-use super::keyspace::{Change, Key, Keyspace, Members, SortedSet, Value};
-use super::open::wrong_type;
-use super::{Outcome, Workspace};
-use crate::algorithm::Verdict;
+use super::recognise::{MARKER, wrong_type};
+use crate::algorithm::{Outcome, Verdict};
 use crate::error::{Error, Result};
+use crate::keyspace::{Change, Key, Keyspace, Members, SortedSet, Value, Write};
 use crate::stored::ensure_intact;
 use crate::units::{Instant, Span};
 
 pub const MAX_HOLDERS: u64 = 100_000;
 pub const MAX_HOLDER_BYTES: usize = 256;
-
-const MARKER: &[u8] = b"\xC1S";
 
 /// The most lapsed leases that one call reads or removes.
 const SWEEP: u64 = 32;
@@ -39,12 +36,12 @@ pub fn acquire<K: Keyspace>(
     name: &K::Arg,
     Acquire { limit, ttl, holder }: Acquire,
     now: Instant,
-    workspace: &mut Workspace,
+    write: &mut Write,
 ) -> Result<Outcome> {
     if limit == 0 {
         return Ok(Outcome::CLOSED);
     }
-    workspace.update(keyspace, name, |key, write| {
+    keyspace.update_one(name, write, |key, write| {
         let (holders, member) = (Holders::of(key, now)?, member(holder));
         let held = holders.held_until(&member)?;
         let others_end = holders.last_lapse_without(held)?;
@@ -68,9 +65,9 @@ pub fn release<K: Keyspace>(
     name: &K::Arg,
     holder: &[u8],
     now: Instant,
-    workspace: &mut Workspace,
+    write: &mut Write,
 ) -> Result<bool> {
-    workspace.update(keyspace, name, |key, write| {
+    keyspace.update_one(name, write, |key, write| {
         let (holders, member) = (Holders::of(key, now)?, member(holder));
         let Some(held) = holders.held_until(&member)? else {
             return Ok(false);
@@ -83,12 +80,8 @@ pub fn release<K: Keyspace>(
     })
 }
 
-pub(super) fn is_ours(set: &dyn SortedSet) -> bool {
-    set.score(MARKER).is_some()
-}
-
 /// The number of live leases in `key`.
-pub(super) fn live(key: &impl Key, now: Instant) -> Result<u64> {
+pub fn live(key: &impl Key, now: Instant) -> Result<u64> {
     Ok(Holders::of(key, now)?.live)
 }
 

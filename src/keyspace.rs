@@ -1,11 +1,15 @@
 //! All that the engine needs from a database: to look at keys, and to commit what it has drafted.
 
+use std::slice;
+
 use arrayvec::ArrayVec;
 
-use crate::account::Account;
 use crate::error::Result;
-use crate::stored::{Draft, Shipment};
+use crate::stored::{Draft, WriteKind};
 use crate::units::{Instant, Span, round_up};
+
+/// The most keys that a call can have open.
+pub const MAX_KEYS: usize = 64;
 
 /// Keys are only ever lent, all those of a call together, and the keyspace is borrowed meanwhile.
 /// So nothing can touch a key between the engine's look at it and the commit.
@@ -30,6 +34,19 @@ pub trait Keyspace {
         writes: &mut [Write],
         decide: impl FnOnce(&[Self::Key], &mut [Write]) -> Result<T>,
     ) -> Result<T>;
+
+    /// As [`Self::update`], for the one key `name`. `write` is a buffer, and is left clear.
+    fn update_one<T>(
+        &mut self,
+        name: &Self::Arg,
+        write: &mut Write,
+        decide: impl FnOnce(&Self::Key, &mut Write) -> Result<T>,
+    ) -> Result<T> {
+        let (names, writes) = ([Some(name)].into_iter(), slice::from_mut(write));
+        let result = self.update(names, writes, |keys, writes| decide(&keys[0], &mut writes[0]));
+        write.clear();
+        result
+    }
 }
 
 pub trait Key {
@@ -75,7 +92,7 @@ pub struct Write {
 #[derive(Debug, PartialEq, Eq)]
 pub enum Change {
     /// The string that the draft holds.
-    String(Shipment, Expiry),
+    String(WriteKind, Expiry),
     Members(Box<Members>),
     Delete,
 }
@@ -92,22 +109,14 @@ pub struct Members {
 }
 
 impl Write {
-    /// Drafts `account`, if it has changed.
-    #[inline]
-    pub(super) fn draft_account(&mut self, account: &Account) -> Result<()> {
-        if account.has_changed() {
-            self.change = match account.draft(&mut self.draft)? {
-                Some((shipment, lapses_at)) => {
-                    Some(Change::String(shipment, Expiry::after(lapses_at)))
-                }
-                None => account.is_stored().then_some(Change::Delete),
-            };
-        }
-        Ok(())
+    /// The bytes of the value, if all of it is written.
+    pub fn rewritten(&self) -> usize {
+        matches!(self.change, Some(Change::String(WriteKind::Whole, _)))
+            .then_some(self.draft.head.len())
+            .unwrap_or(0)
     }
 
-    #[inline(always)]
-    pub(super) fn clear(&mut self) {
+    pub fn clear(&mut self) {
         self.change = None;
         self.draft.recycle();
     }
@@ -121,7 +130,7 @@ impl Write {
 pub struct Expiry(u64);
 
 impl Expiry {
-    pub(super) fn after(lapses_at: Instant) -> Self {
+    pub fn after(lapses_at: Instant) -> Self {
         Self(round_up(lapses_at.micros(), Span::SECOND.micros()))
     }
 

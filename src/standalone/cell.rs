@@ -1,6 +1,6 @@
 //! redis-cell's GCRA, kept apart because its keys must stay readable by redis-cell.
 //!
-//! **Promise.** That of [`super::gcra`], at one unit per `interval`.
+//! **Promise.** That of GCRA, at one unit per `interval`.
 //!
 //! **State.** The theoretical arrival time, which is when the bucket is empty again, as 19 decimal
 //! digits of Unix nanoseconds. It has no tag.
@@ -10,9 +10,8 @@
 //! **Example.** With a `max_burst` of 15 and 30 per 60 s, a call moves the arrival time 2 s on,
 //! and passes unless that puts it more than 32 s ahead.
 
-use super::Verdict;
+use crate::algorithm::Verdict;
 use crate::error::{Error, Result};
-use crate::stored::Draft;
 use crate::units::{Instant, Span};
 use crate::words::digits;
 
@@ -102,10 +101,11 @@ pub fn arrival(stored: &[u8]) -> Option<u64> {
     digits(stored).filter(|_| stored.len() == DIGITS)
 }
 
-pub fn write(arrival: u64, draft: &mut Draft) {
-    let (mut text, mut buffer) = ([b'0'; DIGITS], itoa::Buffer::new());
+/// Puts the stored form of `arrival` in `value`.
+pub fn write(arrival: u64, value: &mut Vec<u8>) {
+    let mut buffer = itoa::Buffer::new();
     let digits = buffer.format(arrival).as_bytes();
-    text[DIGITS - digits.len()..].copy_from_slice(digits);
-    draft.begin_untagged();
-    draft.head.bytes(&text);
+    value.clear();
+    value.resize(DIGITS - digits.len(), b'0');
+    value.extend_from_slice(digits);
 }

@@ -1,0 +1,112 @@
+//! One receipt, and its row in the table.
+//!
+//! ```text
+//! | id | turn | lapse in seconds x 2, plus 1 if settled | granted | column | column | ...
+//!
+//! a column:  | units + 1, or 0 if not charged | the charge's time - turn | note |
+//! ```
+//!
+//! Most fields are always 0 and so take no bytes: a plan of three limits with costs of 1, 8,000 and
+//! 900 makes a receipt of 25 bytes.
+
+use std::hash::Hasher;
+
+use arrayvec::ArrayVec;
+use siphasher::sip::SipHasher13;
+
+use crate::account::limit::MAX_LIMITS;
+use crate::stored::Row;
+use crate::units::{Instant, MAX_COUNT, Span};
+
+pub const TURN: usize = 1;
+pub const LAPSE: usize = 2;
+pub const FIRST_COLUMN: usize = 4;
+pub const COLUMN_FIELDS: usize = 3;
+
+/// The note of a shadow limit that would have refused.
+const SKIPPED: u64 = 2;
+
+/// The fingerprint that stands for an id. Among 10,000 receipts, a new id is mistaken for an old
+/// one about once in 10^15 calls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Id(pub u64);
+
+impl Id {
+    /// The keys are fixed, since every node and every later release must agree.
+    pub fn of(id: &[u8]) -> Self {
+        let mut hasher = SipHasher13::new_with_keys(0, 0);
+        hasher.write(id);
+        Self(hasher.finish())
+    }
+}
+
+#[derive(Clone)]
+pub struct Receipt {
+    pub id: Id,
+    pub turn: Instant,
+    /// It is stored as the next whole second.
+    pub lapse: Instant,
+    pub is_settled: bool,
+    /// The call's plain count.
+    pub granted: u64,
+    /// By column. An id that meets a new meter in a later call gets another receipt for it. `None` is
+    /// for a shadow limit that would have refused.
+    pub charges: ArrayVec<(u8, Option<Charged>), MAX_LIMITS>,
+}
+
+/// What a receipt records of one meter.
+#[derive(Clone, Copy)]
+pub struct Charged {
+    pub units: u64,
+    pub at: Instant,
+}
+
+impl Receipt {
+    pub fn new(id: Id, turn: Instant, granted: u64) -> Self {
+        Self { id, turn, lapse: turn, is_settled: false, granted, charges: ArrayVec::new() }
+    }
+
+    pub fn charge(&self, column: u8) -> Option<Option<Charged>> {
+        self.charges.iter().find(|(own, _)| *own == column).map(|(_, charged)| *charged)
+    }
+
+    pub(super) fn to_row(&self) -> Row {
+        let lapse = self.lapse.ceil(Span::SECOND).seconds() << 1 | u64::from(self.is_settled);
+        let mut row = Row::from_slice(&[self.id.0, self.turn.micros(), lapse, self.granted]);
+        for (column, charged) in &self.charges {
+            let fields = match charged {
+                Some(Charged { units, at }) => [units + 1, at.since(self.turn).micros(), 0],
+                None => [1, 0, SKIPPED],
+            };
+            let start = FIRST_COLUMN + usize::from(*column) * COLUMN_FIELDS;
+            row.resize(row.len().max(start + COLUMN_FIELDS), 0);
+            row[start..][..COLUMN_FIELDS].copy_from_slice(&fields);
+        }
+        row
+    }
+
+    /// Damage reads as some receipt with every field in range.
+    pub(super) fn from_row(row: &[u64]) -> Self {
+        let mut receipt = Self::new(Id(row[0]), instant(row[TURN]), row[3].min(MAX_COUNT));
+        (receipt.lapse, receipt.is_settled) = (lapse(row[LAPSE]), row[LAPSE] & 1 == 1);
+        for (column, &[units, lag, note]) in (0..).zip(row[FIRST_COLUMN..].as_chunks().0) {
+            // Release 0.2 made the note odd if the refill that brought the turn covered the charge too.
+            let at =
+                instant(receipt.turn.micros().saturating_add(lag)) - Span::from_micros(note & 1);
+            let charged = Charged { units: units.saturating_sub(1).min(MAX_COUNT), at };
+            if units > 0 && !receipt.charges.is_full() {
+                receipt.charges.push((column, (units > 1 || note < SKIPPED).then_some(charged)));
+            }
+        }
+        receipt
+    }
+}
+
+pub fn instant(micros: u64) -> Instant {
+    Instant::from_micros(micros).min(Instant::LAST_STORED)
+}
+
+/// The time in a row's [`LAPSE`] field.
+pub fn lapse(field: u64) -> Instant {
+    instant((field >> 1).saturating_mul(Span::SECOND.micros()))
+}

@@ -1,0 +1,351 @@
+//! The path of a call.
+//!
+//! ```text
+//! open -> demand -> admit -> charge | refuse -> result -> draft
+//! ```
+//!
+//! Every step works on copies, so an error anywhere changes nothing. [`Keyspace::update`] lends the
+//! keys, and commits the drafts afterwards.
+
+use std::array;
+
+use arrayvec::ArrayVec;
+use smallvec::SmallVec;
+
+use super::open::{Demand, Effect, Gauge, OpenKey, Paid};
+use super::request::{Charge, Idempotency, Op, Request};
+use super::result::KeyResult;
+use super::settle::settle;
+use crate::account::{Account, Charged, MAX_LIMITS, Receipt};
+use crate::algorithm::Verdict;
+use crate::error::{Error, Result};
+use crate::keyspace::{Key, Keyspace, MAX_KEYS, Write};
+use crate::units::{Instant, Span};
+
+/// Buffers that are kept between calls.
+pub struct Workspace {
+    pub writes: [Write; MAX_KEYS],
+    results: Vec<KeyResult>,
+}
+
+impl Default for Workspace {
+    #[cold]
+    fn default() -> Self {
+        Self { writes: array::from_fn(|_| Write::default()), results: Vec::new() }
+    }
+}
+
+/// Decides `request`, commits it unless it is a peek, and returns a result for each key.
+pub fn run<'w, K: Keyspace>(
+    keyspace: &mut K,
+    request: &Request<K::Arg>,
+    now: Instant,
+    Workspace { writes, results }: &'w mut Workspace,
+) -> Result<&'w [KeyResult]> {
+    request.check()?;
+    results.clear();
+    if request.peek {
+        keyspace.read(request.keys(), |keys| decide(request, keys, now, results, &mut []))?;
+    } else {
+        let writes = &mut writes[..request.charges.len()];
+        writes.iter_mut().for_each(Write::clear);
+        let committed = keyspace.update(request.keys(), writes, |keys, writes| {
+            decide(request, keys, now, results, writes)
+        });
+        writes.iter_mut().for_each(Write::clear);
+        committed?;
+    }
+    Ok(results)
+}
+
+/// Fills in a result for each key, and each of `writes`.
+fn decide<A>(
+    request: &Request<A>,
+    keys: &[impl Key],
+    now: Instant,
+    results: &mut Vec<KeyResult>,
+    writes: &mut [Write],
+) -> Result<()> {
+    let at = |index| move |error| request.locate(error, index);
+    let mut open_keys = SmallVec::<[OpenKey; 1]>::with_capacity(keys.len());
+    for (index, (key, charge)) in keys.iter().zip(request.charges).enumerate() {
+        open_keys.push(open(key, charge, request, now).map_err(at(index))?);
+        demand(&mut open_keys[index], charge, request).map_err(at(index))?;
+    }
+
+    let verdict =
+        if request.op.settles() { Verdict::Now } else { admit(&mut open_keys, request, now) };
+    // `FORCE` and `REFUND` skip a limit of 0 or a banned key, and apply to the rest.
+    let overrides =
+        matches!(request.op, Op::Force | Op::Refund(_)) && !waits_for_own_turn(&open_keys, now);
+    let goes = verdict.is_allowed() || overrides;
+
+    for (index, key) in open_keys.iter_mut().enumerate() {
+        let effect = match request.op {
+            Op::Settle | Op::Cancel => settle(key, &request.charges[index].cost, request),
+            _ if goes => charge(key, verdict.turn(), request),
+            _ => Ok(refuse(key, verdict, request)),
+        };
+        let mut result = KeyResult::new(key, effect.map_err(at(index))?, request);
+        if let Some(write) = writes.get_mut(index) {
+            key.account.draft(write, request.is_rationed).map_err(at(index))?;
+            result.rewritten = write.rewritten();
+        }
+        results.push(result);
+    }
+    Ok(())
+}
+
+/// Reads the key's account, and looks up the call's id in it.
+fn open<'a, A>(
+    key: &'a impl Key,
+    charge: &Charge<A>,
+    request: &Request<A>,
+    now: Instant,
+) -> Result<OpenKey<'a>> {
+    let mut account = Account::read(key, now)?;
+    if !charge.departed.is_empty() {
+        account.cancel_departed(&charge.departed);
+    }
+    let prior = request.idempotency.map_or_else(Vec::new, |given| account.receipts_of(given.id));
+    let (granted, is_work) = (charge.cost.plain.unwrap_or(1), charge.cost.is_work());
+    Ok(OpenKey { account, prior, demands: ArrayVec::new(), granted, is_work })
+}
+
+/// Finds each limit's meter, and works out what the call costs it.
+fn demand<'a, A>(
+    key: &mut OpenKey<'a>,
+    charge: &Charge<'a, A>,
+    request: &Request<A>,
+) -> Result<()> {
+    request.check_cost(charge.plan, &charge.cost)?;
+    for limit in charge.plan {
+        let (gauge, paid) = if limit.rule.is_closed() {
+            (Gauge::Closed, None)
+        } else if limit.is_lease() {
+            (Gauge::Leases, None)
+        } else {
+            let meter = key.account.open_meter(limit, request.terms(limit));
+            (Gauge::Meter(meter), Paid::find(&key.account, &key.prior, meter))
+        };
+        let is_skipped = match request.check_limit(limit, &charge.cost) {
+            Err(error) if !limit.shadow => return Err(error),
+            checked => checked.is_err(),
+        };
+        key.demands.push(Demand { limit, gauge, cost: 0, paid, is_skipped, verdict: Verdict::Now });
+    }
+    // A settlement's costs are totals, which depend on the receipt.
+    if request.op.settles() {
+        return Ok(());
+    }
+
+    if request.op == Op::Upto {
+        key.granted = partial_grant(key);
+    }
+    let (takes, is_settled) =
+        (key.is_work && !matches!(request.op, Op::Refund(_)), key.is_settled());
+    for demand in &mut key.demands {
+        demand.cost = match demand.limit.unit {
+            // Work of any size takes one place.
+            _ if demand.limit.is_lease() => takes.into(),
+            None => key.granted,
+            Some(_) => charge.cost.stated_for(demand.limit).unwrap_or(0),
+        };
+        if demand.gauge == Gauge::Leases && takes && request.idempotency.is_none() && !request.peek
+        {
+            return Err(Error::new(
+                "a plan with LEASE needs an ID, which SETTLE or CANCEL then frees",
+            ));
+        }
+        if let Some(Paid { charged: Some(Charged { units, .. }), .. }) = demand.paid
+            && units != demand.cost
+            && !(is_settled || demand.limit.shadow)
+        {
+            return Err(Error::new(format_args!(
+                "this ID was charged {units}, not {}; use SETTLE to change its cost, or a new ID for new work",
+                demand.cost
+            )));
+        }
+    }
+
+    // The enforced limits get their meters first, so that a shadow can't take one from them.
+    for shadow in [false, true] {
+        for demand in key.demands.iter_mut().filter(|demand| demand.limit.shadow == shadow) {
+            if let (Gauge::Meter(meter), 1.., None, true) =
+                (demand.gauge, demand.cost, demand.paid, takes)
+            {
+                match key.account.make_room(meter) {
+                    Err(error) if !shadow => return Err(error),
+                    made => demand.is_skipped |= made.is_err(),
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+/// As much of the plain count as every limit has room for. With room for none it is 1, which is
+/// then refused. A repeat gets what these meters were charged before.
+fn partial_grant(key: &OpenKey) -> u64 {
+    let binding =
+        || key.demands.iter().filter(|demand| demand.limit.unit.is_none() && !demand.limit.shadow);
+    let room = binding().filter_map(|demand| match demand.gauge {
+        Gauge::Meter(meter) => Some(key.account.meters[meter].room()),
+        Gauge::Closed if !demand.limit.is_lease() => Some(0),
+        _ => None,
+    });
+    let repeated = binding().find_map(|demand| demand.paid);
+    repeated
+        .map_or_else(|| key.granted.min(room.min().unwrap_or(u64::MAX).max(1)), |paid| paid.granted)
+}
+
+/// Gives each limit its verdict, and returns the call's: the gravest of the enforced ones, which is
+/// a refusal or else the latest turn. No meter changes here.
+fn admit<A>(keys: &mut [OpenKey], request: &Request<A>, now: Instant) -> Verdict {
+    let (waits_for_own_turn, mut gravest) = (waits_for_own_turn(keys, now), Verdict::Now);
+    for key in keys {
+        let (ban, is_settled) = (key.account.banned_until(), key.is_settled());
+        for demand in &mut key.demands {
+            let own = match (demand.gauge, demand.paid, request.op) {
+                (_, Some(Paid { turn, .. }), op) if turn > now => match op {
+                    _ if waits_for_own_turn => Verdict::Later(turn),
+                    Op::Block(wait) if turn - wait > now => Verdict::Later(turn - wait),
+                    _ => Verdict::At(turn),
+                },
+                (_, Some(_), _) | (_, _, Op::Force | Op::Refund(_)) => Verdict::Now,
+                (Gauge::Meter(meter), ..) if !demand.is_skipped => {
+                    key.account.meters[meter].admit(demand.cost, request.op.max_wait(), now)
+                }
+                // A place is never booked: it must be free now.
+                (Gauge::Leases, ..) => (key.account.leases())
+                    .filter(|leases| {
+                        !request.idempotency.is_some_and(|given| leases.is_held_by(given.id))
+                    })
+                    .and_then(|leases| leases.down_to(demand.limit.size() - demand.cost))
+                    .map_or(Verdict::Now, Verdict::Later),
+                _ => Verdict::Now,
+            };
+            demand.verdict = match ban {
+                _ if is_settled || demand.gauge == Gauge::Closed => Verdict::Never,
+                Some(until) => own.under_ban(until),
+                None => own,
+            };
+            if !demand.limit.shadow {
+                gravest = gravest.max(demand.verdict);
+            }
+        }
+    }
+    gravest
+}
+
+/// Whether the call repeats a turn that is still to come, and also names a meter that is new to its
+/// id. That meter can be charged neither now nor at a turn that it had no say in.
+fn waits_for_own_turn(keys: &[OpenKey], now: Instant) -> bool {
+    let enforced = || {
+        let demands = keys.iter().flat_map(|key| &key.demands);
+        demands.filter(|demand| !demand.limit.shadow && matches!(demand.gauge, Gauge::Meter(_)))
+    };
+    enforced().any(|demand| demand.paid.is_some_and(|paid| paid.turn > now))
+        && enforced().any(|demand| demand.paid.is_none())
+}
+
+/// Charges every limit, now or at the call's `turn`, and leaves a receipt.
+fn charge<A>(key: &mut OpenKey, turn: Option<Instant>, request: &Request<A>) -> Result<Effect> {
+    if !key.is_work || key.is_settled() || key.account.banned_until().is_some() {
+        return Ok(Effect::None);
+    }
+    let (now, account) = (key.account.now, &mut key.account);
+    let repeats_turn = key
+        .demands
+        .iter()
+        .any(|demand| !demand.limit.shadow && demand.paid.is_some_and(|paid| paid.turn > now));
+    let mut charges = ArrayVec::<_, MAX_LIMITS>::new();
+    for demand in key.demands.iter_mut().filter(|demand| demand.paid.is_none()) {
+        let (Gauge::Meter(index), false) = (demand.gauge, demand.is_skipped || repeats_turn) else {
+            continue;
+        };
+        let (meter, units) = (&mut account.meters[index], demand.cost);
+        let at = match (request.op, demand.verdict) {
+            _ if units == 0 => Some(now),
+            (Op::Refund(age), _) => meter.refund(units, age).then_some(now),
+            // Only a shadow limit can have refused a call that goes, or have a later turn than it.
+            (_, Verdict::Later(_) | Verdict::Never) => {
+                note_refusal(account, demand, request);
+                None
+            }
+            (_, own) => {
+                Some(meter.charge(units, turn.max(own.turn()), request.terms(demand.limit))?)
+            }
+        };
+        charges.push((index, at.map(|at| Charged { units, at })));
+    }
+
+    // A held client may leave, so its turn needs a receipt to be cancelled by.
+    let private = matches!((request.op, turn), (Op::Block(_), Some(_)))
+        .then_some(Idempotency { id: request.private_id, keep: Span::ZERO });
+    let Some(Idempotency { id, keep }) = request.idempotency.or(private) else {
+        return Ok(Effect::None);
+    };
+    let mut receipt = Receipt::new(id, turn.unwrap_or(now), key.granted);
+    if let Some(lease) = key.demands.iter().find(|demand| demand.gauge == Gauge::Leases) {
+        // A receipt outlives its lease, or a worker that renews by repeating would be charged again.
+        receipt.lapse = account.lease(id, receipt.turn, lease.limit.rule.period.length())?;
+        key.prior.iter().for_each(|(row, _)| account.receipts_mut().keep(*row, receipt.lapse));
+    }
+    if !key.prior.is_empty() && charges.is_empty() {
+        // The key is written all the same, so that `WAIT` covers the first charge.
+        account.receipts_mut();
+        return Ok(Effect::Repeated);
+    }
+    if key.demands.iter().any(|demand| demand.gauge != Gauge::Closed) {
+        receipt
+            .charges
+            .extend(charges.into_iter().map(|(meter, charged)| (account.column(meter), charged)));
+        let receipts = account.receipts_mut();
+        let adds_only_shadows = key.demands.iter().any(|demand| !demand.limit.shadow)
+            && key.demands.iter().all(|demand| {
+                demand.limit.shadow || demand.paid.is_some() || demand.limit.is_lease()
+            });
+        // A shadow limit that is new to an id must not keep that id alive.
+        let kept_until = match key.prior.first() {
+            Some((_, first)) if adds_only_shadows => first.lapse,
+            _ => receipts.time().max(receipt.turn) + keep,
+        };
+        receipt.lapse = receipt.lapse.max(kept_until);
+        receipts.add(&receipt);
+    }
+    Ok(Effect::None)
+}
+
+/// Stores what a refusal changes: new numbers, a `RENEW` window, and any ban that it earns.
+fn refuse<A>(key: &mut OpenKey, verdict: Verdict, request: &Request<A>) -> Effect {
+    if !key.is_work || key.is_settled() {
+        return Effect::None;
+    }
+    let (is_banned, mut penalties) =
+        (key.account.banned_until().is_some(), ArrayVec::<_, MAX_LIMITS>::new());
+    for demand in &mut key.demands {
+        let Gauge::Meter(meter) = demand.gauge else { continue };
+        if verdict != Verdict::Never {
+            key.account.meters[meter].save();
+        }
+        if !is_banned && note_refusal(&mut key.account, demand, request) && !demand.limit.shadow {
+            penalties.extend(demand.limit.penalty);
+        }
+    }
+    if penalties.is_empty() { Effect::None } else { Effect::Banned(key.account.punish(&penalties)) }
+}
+
+/// Says whether a limit has refused for lack of room, and if so renews its `RENEW` window.
+fn note_refusal<A>(account: &mut Account, demand: &mut Demand, request: &Request<A>) -> bool {
+    let (Gauge::Meter(meter), Verdict::Later(_), 1.., None) =
+        (demand.gauge, demand.verdict, demand.cost, demand.paid)
+    else {
+        return false;
+    };
+    let meter = &mut account.meters[meter];
+    if meter.renew() {
+        demand.verdict = meter.admit(demand.cost, request.op.max_wait(), account.now);
+    }
+    true
+}
