@@ -5,7 +5,7 @@ use std::iter;
 use super::split_while;
 use crate::error::{Error, Result};
 
-const MAX_NAME_BYTES: usize = 64;
+pub const MAX_NAME_BYTES: usize = 64;
 
 /// The words of `text`. Text that was pasted from a page may have any of Unicode's spaces.
 pub fn split(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {

@@ -2,10 +2,9 @@
 
 pub mod command;
 mod file;
-mod index;
 mod text;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::rc::Rc;
 
@@ -14,12 +13,12 @@ use super::zones::Zones;
 use crate::account::Limit;
 use crate::error::{Error, Quoted, Result};
 use crate::hash::stable_hash;
-use index::Index;
+use crate::words::MAX_NAME_BYTES;
 
 const MAX_POLICIES: usize = 1_024;
 const MAX_TEXT_BYTES: usize = 1 << 20;
 
-type Plan = Box<[Limit]>;
+type Plan = Rc<[Limit]>;
 
 fn read_plan(text: &[u8], zones: &Zones) -> Result<Plan> {
     let mut plan = grammar::Plan::new();
@@ -32,8 +31,9 @@ pub struct Policies {
     /// Where the text came from, if not from `ratelimit.policies`.
     file: Option<Box<Path>>,
     /// Sorted. A policy's index here is its index in `plans` and in `stats`.
-    names: Index,
+    names: Vec<Rc<str>>,
     plans: Vec<Plan>,
+    index_by_name: HashMap<Box<[u8]>, usize>,
     digest: u64,
 }
 
@@ -62,7 +62,8 @@ impl Policies {
             text: text.into(),
             file: file.map(Box::from),
             digest: stable_hash(lines.collect::<String>().as_bytes()),
-            names: Index::new(plans.keys().copied()),
+            names: plans.keys().map(|name| Rc::from(*name)).collect(),
+            index_by_name: plans.keys().map(|name| name.as_bytes().into()).zip(0..).collect(),
             plans: plans.into_values().collect(),
         }
     }
@@ -70,7 +71,8 @@ impl Policies {
     /// The index of the policy called `name`.
     #[inline]
     pub(super) fn find(&self, name: &[u8]) -> Option<usize> {
-        self.names.find(name)
+        // An argument can be 512 MiB, which would take long to hash.
+        if name.len() > MAX_NAME_BYTES { None } else { self.index_by_name.get(name).copied() }
     }
 
     #[inline]
@@ -107,5 +109,22 @@ impl Policies {
     /// A hash of the names and canonical plans, so it is equal where the policies mean the same.
     pub fn digest(&self) -> u64 {
         self.digest
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_is_found_only_if_every_byte_and_the_length_match() {
+        let names: Vec<_> = (1..=MAX_NAME_BYTES).map(|len| "a".repeat(len)).collect();
+        let text: String = names.iter().rev().map(|name| format!("{name}: 1/s;")).collect();
+        let policies = Policies::parse(text.as_bytes(), &Zones::default()).unwrap();
+        for (index, name) in names.iter().enumerate() {
+            assert_eq!(policies.find(name.as_bytes()), Some(index));
+            assert_eq!(policies.find(name.replacen('a', "A", 1).as_bytes()), None);
+        }
+        assert_eq!((policies.find(b""), Policies::default().find(b"a")), (None, None));
     }
 }
