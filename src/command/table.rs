@@ -18,6 +18,15 @@ pub struct Command {
     pub arguments: &'static [Argument],
 }
 
+impl Command {
+    /// A read whose reply changes with time must say so, or a client-side cache serves it stale.
+    pub fn tips(&self) -> Option<&'static str> {
+        use Action::{Check, Events, Inspect, Top, Usage};
+        matches!(self.action, Check { read_only: true } | Inspect | Top | Usage | Events)
+            .then_some("nondeterministic_output")
+    }
+}
+
 #[derive(Clone, Copy)]
 pub enum Action {
     Limit(Family),

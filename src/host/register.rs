@@ -100,7 +100,7 @@ unsafe fn describe(registered: *mut raw::RedisModuleCommand, command: &Command) 
         complexity: store.text(command.complexity),
         since: store.text(command.since),
         history: ptr::null_mut(),
-        tips: ptr::null(),
+        tips: command.tips().map_or(ptr::null(), |tips| store.text(tips)),
         arity: command.arity,
         key_specs: if command.keys == NO_KEYS { ptr::null_mut() } else { key_specs.as_mut_ptr() },
         args: match command.arguments {

@@ -157,3 +157,14 @@ fn quoted_input_is_escaped_and_cut_short() {
     let quoted = format!(r"'\xc4\x80\x00\r\n%s\'{}...'", "x".repeat(24));
     assert!(reply.error().starts_with(&format!("ERR invalid option {quoted}: ")), "{reply}");
 }
+
+#[test]
+fn a_read_that_changes_with_time_tells_clients_not_to_cache_it() {
+    let (_server, mut client) = Server::start();
+    let mut tips =
+        |name| client.run(&format!("COMMAND INFO {name}")).items()[0].items()[7].to_string();
+    for name in ["rl.check_ro", "rl.inspect", "rl.top", "rl.usage", "rl.events"] {
+        assert_eq!(tips(name), "nondeterministic_output", "{name}");
+    }
+    assert_eq!(tips("rl.policy|help"), "");
+}
