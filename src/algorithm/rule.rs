@@ -2,14 +2,11 @@
 
 use std::ops::Range;
 
-use super::calendar::{Anchor, Calendar};
+use super::calendar::{Anchor, Calendar, Zone};
 use super::kind::Kind;
 use crate::error::{Error, Result};
 use crate::stored::{Fields, Put, ensure_intact};
 use crate::units::{Instant, MAX_COUNT, Span};
-
-/// The epoch was a Thursday.
-const FIRST_MONDAY: Span = Span::DAY.times(4);
 
 #[derive(Clone, Debug)]
 pub struct Rule {
@@ -97,17 +94,17 @@ impl Numbers {
     }
 }
 
-/// A period, and for a fixed window where it is placed. Equal periods give the same windows.
+/// A period, and for a fixed window where it is placed. Equal periods share a meter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Period {
     /// A plain length. A fixed window starts at the first unit taken.
     Every(Span),
-    /// Windows start at multiples of the length since the epoch, or for whole weeks since its first
-    /// Monday.
+    /// Windows start at multiples of the length since the rule's anchor. With none, that is the
+    /// epoch, or for whole weeks its first Monday.
     Aligned(Span),
     /// A window starts anew at every call that asks for units, passed or refused.
     Renewed(Span),
-    /// A local day or week, in the zone with this id.
+    /// A length on the clocks of the zone with this id.
     Local(Span, u32),
     /// So many calendar months, in UTC or in the zone with this id.
     Months(u8, Option<u32>),
@@ -168,28 +165,24 @@ impl Period {
 #[derive(Clone, Copy)]
 pub struct Terms<'r> {
     pub rule: &'r Rule,
-    /// The call's own, which overrides the rule's.
+    /// The call's own, which is only for months. There it overrides the rule's.
     pub anchor: Option<&'r Anchor>,
 }
 
 impl Terms<'_> {
     /// The fixed window that a unit taken at `instant` opens or falls in.
     pub fn window(self, instant: Instant) -> Range<Instant> {
-        self.anchored_window(instant, self.anchor.copied().or(self.rule.anchor))
+        let of_call = self.anchor.filter(|_| matches!(self.rule.period, Period::Months(..)));
+        self.anchored_window(instant, of_call.copied().or(self.rule.anchor))
     }
 
     pub fn anchored_window(self, instant: Instant, anchor: Option<Anchor>) -> Range<Instant> {
-        if let Some(calendar) = &self.rule.calendar {
-            return calendar.around(instant, anchor);
-        }
-        let length = self.rule.period.length();
-        let start = match self.rule.period {
-            Period::Aligned(_) if length.micros().is_multiple_of(Span::WEEK.micros()) => {
-                (instant - FIRST_MONDAY).floor(length) + FIRST_MONDAY
+        match (&self.rule.calendar, self.rule.period) {
+            (Some(calendar), _) => calendar.around(instant, anchor),
+            (None, Period::Aligned(length)) => {
+                Calendar::Every(length, Zone::UTC).around(instant, anchor)
             }
-            Period::Aligned(_) => instant.floor(length),
-            _ => instant,
-        };
-        start..start + length
+            (None, period) => instant..instant + period.length(),
+        }
     }
 }

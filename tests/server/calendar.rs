@@ -72,6 +72,38 @@ fn a_window_runs_from_one_local_midnight_to_another() {
 }
 
 #[test]
+fn a_rules_anchor_places_any_window_and_a_calls_only_months() {
+    // It is Friday 15 January 2027, 08:00 UTC.
+    let (_server, mut client) = Server::start();
+    for (call, hours_left) in [
+        ("TAKE k 'FIXED 5 1w ANCHOR 2027-01-10'", 40),
+        ("TAKE k 'FIXED 5 1w TZ America/Los_Angeles ANCHOR 2027-01-10'", 48),
+        ("TAKE k 'FIXED 5 30d ANCHOR 2027-01-17'", 40),
+        ("TAKE k 'FIXED 5 1d TZ Europe/Paris ANCHOR 2026-07-01T12:00:00+02:00'", 3),
+        ("TAKE k 'FIXED 5 1w ANCHOR 2027-01-10' ANCHOR 2027-01-12", 40),
+        ("TAKE k 'FIXED 5 1w ALIGNED' ANCHOR 2027-01-10", 64),
+        ("FIXED k 5 1w TZ Europe/Paris ANCHOR 2027-01-10", 63),
+        ("FIXED k 5 1w ANCHOR 2027-01-10", 168),
+    ] {
+        client.run("FLUSHALL");
+        for remaining in [4, 3] {
+            let reply = client.run(&format!("RL.{call}")).five();
+            assert_eq!(reply, [0, 5, remaining, 0, hours_left * 3_600_000], "{call}");
+        }
+    }
+}
+
+#[test]
+fn a_week_in_progress_runs_to_its_end_under_a_new_anchor() {
+    let (server, mut client) = Server::start();
+    let from_sunday = "RL.TAKE k 'FIXED 5 1w ANCHOR 2027-01-10'";
+    client.check("RL.TAKE k 'FIXED 5 1w ALIGNED'", "0 5 4 0 230400000");
+    client.check(from_sunday, "0 5 3 0 230400000");
+    server.set_clock(micros("2027-01-18T00:00"));
+    client.check(from_sunday, "0 5 4 0 518400000");
+}
+
+#[test]
 fn clocks_that_go_back_across_midnight_do_not_reopen_yesterday() {
     // At 00:01 on 7 November 2010, St. John's went back to 23:01 on the 6th.
     let (server, mut client) = Server::start();

@@ -1,4 +1,4 @@
-//! The moment from which a customer's months are counted.
+//! The moment from which a rule's windows, or a customer's months, are counted.
 
 use std::fmt::{self, Display};
 use std::str::FromStr;

@@ -1,4 +1,4 @@
-//! Windows that follow the calendar: a local day, a local week, or a number of months.
+//! Windows that follow the calendar: a length of time on a zone's clocks, or a number of months.
 //!
 //! Windows are numbered, and a window's start is computed from its number alone. So a short month
 //! moves no later one: from 31 January they start on 28 February and then on 31 March. To find the
@@ -16,27 +16,35 @@ use crate::units::{Instant, Span};
 
 /// Times in this module are signed microseconds since 1970, in UTC or on a zone's own clocks.
 const DAY: i64 = Span::DAY.micros() as i64;
+const WEEK: i64 = 7 * DAY;
+/// The epoch was a Thursday.
+const FIRST_MONDAY: i64 = 4 * DAY;
 /// The calendar repeats after 400 years, which have 146,097 days.
 const MEAN_MONTH: i64 = 146_097 * DAY / (400 * 12);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Calendar {
-    Day(Zone),
-    /// From Monday.
-    Week(Zone),
+    /// Counted from an anchor, or else from the start of 1970, or for whole weeks from its first
+    /// Monday. A day is 23 or 25 hours long when the clocks change.
+    Every(Span, Zone),
     /// From 1 to 120 months, counted from January 1970 or from an anchor.
     Months(u8, Zone),
 }
 
 impl Calendar {
-    /// The window that holds `instant`. Only months have use for an `anchor`.
+    /// The window that holds `instant`.
     pub fn around(&self, instant: Instant, anchor: Option<Anchor>) -> Range<Instant> {
         let time = instant.micros() as i64;
         match self {
-            Self::Day(zone) => search(time, time / DAY, |day| zone.to_utc(day * DAY)),
-            // The epoch was a Thursday, three days into its week.
-            Self::Week(zone) => {
-                search(time, (time / DAY + 3) / 7, |week| zone.to_utc((week * 7 - 3) * DAY))
+            Self::Every(length, zone) => {
+                let length = length.micros() as i64;
+                let origin = match anchor {
+                    Some(anchor) => anchor.origin(zone).months_later(0),
+                    None if length % WEEK == 0 => FIRST_MONDAY,
+                    None => 0,
+                };
+                let start = |window| zone.to_utc(origin + window * length);
+                search(time, (time - start(0)).div_euclid(length), start)
             }
             Self::Months(months, zone) => {
                 let months = i64::from(*months);
@@ -64,7 +72,7 @@ fn search(time: i64, guess: i64, start: impl Fn(i64) -> i64) -> Range<Instant> {
     Instant::from_micros(window.start.max(0) as u64)..Instant::from_micros(window.end as u64)
 }
 
-/// The local time from which months are counted.
+/// The local time from which windows are counted.
 struct Origin {
     /// Months since January 1970.
     month: i64,

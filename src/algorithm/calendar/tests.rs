@@ -61,14 +61,61 @@ fn months_count_from_an_anchor_without_drift() {
 #[test]
 fn windows_keep_to_the_zones_clocks() {
     let (east, paris) = (Zone::fixed(offset(8)), Calendar::Months(1, zone("Europe/Paris")));
-    assert_starts(&Calendar::Day(east.clone()), None, "2027-01-14T16:00 2027-01-15T16:00");
-    assert_starts(&Calendar::Week(east.clone()), None, "2027-01-10T16:00 2027-01-17T16:00");
+    assert_starts(
+        &Calendar::Every(Span::DAY, east.clone()),
+        None,
+        "2027-01-14T16:00 2027-01-15T16:00",
+    );
+    assert_starts(
+        &Calendar::Every(Span::WEEK, east.clone()),
+        None,
+        "2027-01-10T16:00 2027-01-17T16:00",
+    );
     assert_starts(&Calendar::Months(12, east), None, "2026-12-31T16:00 2027-12-31T16:00");
     assert_starts(&paris, Some("2026-01-15"), "2027-03-14T23:00 2027-04-14T22:00");
     assert_starts(&paris, Some("2026-01-15T12:00:00+01:00"), "2027-03-15T11:00 2027-04-15T10:00");
     // Samoa had no 30 December 2011.
-    let samoa = Calendar::Day(zone("Pacific/Apia"));
+    let samoa = Calendar::Every(Span::DAY, zone("Pacific/Apia"));
     assert_starts(&samoa, None, "2011-12-29T10:00 2011-12-30T10:00 2011-12-31T10:00");
+}
+
+#[test]
+fn any_length_counts_from_an_anchor_on_the_zones_clocks() {
+    let (fortnight, shift) = (Span::WEEK.times(2), Span::HOUR.times(8));
+    for (length, name, anchor, starts) in [
+        (Span::WEEK, "UTC", "2027-01-10", "2026-12-27 2027-01-03 2027-01-10 2027-01-17"),
+        (Span::WEEK, "UTC", "0001-01-07", "2027-01-10 2027-01-17"),
+        (Span::WEEK, "UTC", "9999-12-26", "2027-01-10 2027-01-17"),
+        (Span::SECOND.times(7), "UTC", "1800000003", "2027-01-15T07:59:56 2027-01-15T08:00:03"),
+        // Chicago's clocks go forward on 14 March 2027, and back on 7 November.
+        (fortnight, "America/Chicago", "2027-01-10", "2027-03-07T06:00 2027-03-21T05:00"),
+        (
+            Span::DAY,
+            "America/Chicago",
+            "2026-07-01T09:30:00-05:00",
+            "2027-03-13T15:30 2027-03-14T14:30 2027-03-15T14:30",
+        ),
+        (
+            shift,
+            "America/Chicago",
+            "2027-01-10",
+            "2027-11-07T05:00 2027-11-07T14:00 2027-11-07T22:00",
+        ),
+        (
+            Span::HOUR,
+            "America/Chicago",
+            "2027-01-10",
+            "2027-03-14T07:00 2027-03-14T08:00 2027-03-14T09:00",
+        ),
+        (
+            Span::HOUR,
+            "America/Chicago",
+            "2027-01-10",
+            "2027-11-07T05:00 2027-11-07T06:00 2027-11-07T08:00",
+        ),
+    ] {
+        assert_starts(&Calendar::Every(length, zone(name)), Some(anchor), starts);
+    }
 }
 
 #[test]

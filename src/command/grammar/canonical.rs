@@ -38,8 +38,7 @@ fn write_rule(Limit { rule, .. }: &Limit, f: &mut fmt::Formatter<'_>) -> fmt::Re
 }
 
 fn write_options(limit: &Limit, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-    if let Some(Calendar::Day(zone) | Calendar::Week(zone) | Calendar::Months(_, zone)) =
-        &limit.rule.calendar
+    if let Some(Calendar::Every(_, zone) | Calendar::Months(_, zone)) = &limit.rule.calendar
         && !zone.is_utc()
     {
         write!(f, " TZ {zone}")?;
@@ -95,6 +94,15 @@ mod tests {
             (
                 "FIXED 5 quarter ANCHOR 2026-01-31 TZ +08:00",
                 "FIXED 5 3mo TZ +08:00 ANCHOR 2026-01-31",
+            ),
+            ("FIXED 5 7d ANCHOR 2027-01-10", "FIXED 5 1w ALIGNED ANCHOR 2027-01-10"),
+            (
+                "FIXED 5 8h TZ UTC ANCHOR 1800000000",
+                "FIXED 5 8h ALIGNED ANCHOR 2027-01-15T08:00:00Z",
+            ),
+            (
+                "FIXED 5 14d ANCHOR 2027-01-10 TZ asia/tokyo",
+                "FIXED 5 2w TZ Asia/Tokyo ANCHOR 2027-01-10",
             ),
             ("FIXED 5 1h RENEW ESCALATE 24h BAN 60", "FIXED 5 1h RENEW BAN 1m ESCALATE 1d"),
             ("SLIDING 5 1h COUNTER , lease 3 600", "SLIDING 5 1h COUNTER, LEASE 3 10m"),

@@ -122,12 +122,7 @@ impl<'a, W: AsRef<[u8]>> Reader<'a, '_, W> {
                 self.shared_option(word, "ALIGNED, TZ, RENEW, ")?;
             }
         }
-        match (period, placement, anchor) {
-            (Length::Span(length), None, None) => {
-                Ok(Rule::window(Kind::Fixed, limit, Period::Every(length)))
-            }
-            (period, placement, anchor) => placed(limit, period, placement, anchor),
-        }
+        placed(limit, period, placement, anchor)
     }
 
     /// `limit period [LOG | COUNTER]`
@@ -140,7 +135,10 @@ impl<'a, W: AsRef<[u8]>> Reader<'a, '_, W> {
                 once(&mut kind, Kind::Counter, word)?;
             } else if is(word, "LOG") {
                 once(&mut kind, Kind::Log, word)?;
-            } else if is(word, "TZ") || is(word, "ALIGNED") {
+            } else if is(word, "TZ")
+                || is(word, "ALIGNED")
+                || is(word, "ANCHOR") && self.call.is_none()
+            {
                 let accepted = "a fixed window, as in FIXED 5 1d TZ Europe/Paris; this one slides";
                 return Err(Error::invalid("option", word, accepted));
             } else {
@@ -215,18 +213,29 @@ fn placed(
     anchor: Option<Anchor>,
 ) -> Result<Rule> {
     let (period, calendar) = match (length, placement) {
-        (Length::Span(_), _) if anchor.is_some() => {
-            return Err(Error::new("ANCHOR needs a period in months, such as 1mo or 1y"));
+        (Length::Span(length), None) if anchor.is_none() => (Period::Every(length), None),
+        (Length::Span(length), None | Some(Placement::Aligned)) => (Period::Aligned(length), None),
+        (Length::Span(_), Some(Placement::Renew)) if anchor.is_some() => {
+            return Err(Error::new(
+                "a RENEW window starts at each call; leave out RENEW or ANCHOR",
+            ));
         }
-        (Length::Span(length), None) => (Period::Every(length), None),
-        (Length::Span(length), Some(Placement::Aligned)) => (Period::Aligned(length), None),
         (Length::Span(length), Some(Placement::Renew)) => (Period::Renewed(length), None),
-        (Length::Span(length), Some(Placement::Zone(zone))) => match length {
-            Span::DAY | Span::WEEK if zone.is_utc() => (Period::Aligned(length), None),
-            Span::DAY => (Period::Local(length, zone.id()), Some(Calendar::Day(zone))),
-            Span::WEEK => (Period::Local(length, zone.id()), Some(Calendar::Week(zone))),
-            _ => return Err(Error::new("TZ needs a period of 1d, 1w or a number of months")),
-        },
+        (Length::Span(length), Some(Placement::Zone(zone))) => {
+            // A window that is shorter than a change of the clocks has no place on them.
+            let is_placed = matches!(length, Span::DAY | Span::WEEK)
+                || anchor.is_some() && length >= Span::HOUR;
+            if !is_placed {
+                return Err(Error::new(
+                    "TZ needs a period of 1d, 1w or a number of months; \
+                     any other of at least 1h needs an ANCHOR too, inside a plan",
+                ));
+            }
+            match zone.is_utc() {
+                true => (Period::Aligned(length), None),
+                false => (Period::Local(length, zone.id()), Some(Calendar::Every(length, zone))),
+            }
+        }
         (Length::Months(_), Some(Placement::Renew)) => {
             return Err(Error::new(
                 "RENEW needs a period of fixed length, such as 30d, not a month",
