@@ -14,7 +14,7 @@ use std::ops::RangeInclusive;
 pub use count::{count, digits};
 pub use duration::{Length, duration, looks_like_duration};
 pub use rate::Rate;
-pub use text::{MAX_NAME_BYTES, ensure_no_comma_in_number, name, split, trim};
+pub use text::{MAX_NAME_BYTES, name, split, trim, with_comma_between_digits};
 
 use crate::error::{Error, Quoted, Result};
 

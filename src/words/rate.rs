@@ -47,6 +47,12 @@ impl<W: AsRef<[u8]>> Words<'_, W> {
                 Ok(Rate { count, period: self.period_after_separator(period)? })
             }
             ([_, ..], [b' ', _, ..]) => rate_in_one_argument(name, first, range),
+            // Laravel writes `60,1`, for 60 calls in 1 minute.
+            _ if first.contains(&b',')
+                && !self.peek().is_some_and(duration::looks_like_duration) =>
+            {
+                Err(Error::invalid(name, first, "no comma: write a rate as 60/minute or 1000/day"))
+            }
             _ => Ok(Rate { count: count::limit(name, first, range)?, period: self.per_period()? }),
         }
     }
@@ -132,6 +138,9 @@ mod tests {
             read_text,
             &[
                 ("1000-H", "as in 1000/hour"),
+                ("60,1", "write a rate as 60/minute"),
+                ("60,1 SHADOW", "write a rate as 60/minute"),
+                ("1,000 1d", "write 1000 or 1_000"),
                 ("2.5/s", "invalid limit '2.5'"),
                 ("10k/day", "invalid limit '10k'"),
                 ("0/s", "from 1 to"),

@@ -67,17 +67,14 @@ fn wide_space_len(text: &[u8]) -> usize {
     first.filter(is_space).map_or(0, char::len_utf8)
 }
 
-/// Refuses `1,000` and `1,5` in `text`, whose other commas separate limits.
-pub fn ensure_no_comma_in_number(text: &[u8]) -> Result<()> {
+/// The first word of `text` that is like `1,000` or `1,5`, where a comma may not separate limits.
+pub fn with_comma_between_digits(text: &[u8]) -> Option<&[u8]> {
     let has_one = |text: &[u8]| {
-        text.windows(3).any(|three| matches!(three, [b'0'..=b'9', b',', b'0'..=b'9']))
+        memchr::memchr_iter(b',', text).any(|comma| {
+            matches!(text[comma.saturating_sub(1)..], [b'0'..=b'9', b',', b'0'..=b'9', ..])
+        })
     };
-    if !text.contains(&b',') || !has_one(text) {
-        return Ok(());
-    }
-    let word = split(text).find(|word| has_one(word)).unwrap_or(text);
-    let accepted = "no comma between digits: write 1000 or 1.5, or put a space after the comma";
-    Err(Error::invalid("number", word, accepted))
+    if has_one(text) { split(text).find(|word| has_one(word)) } else { None }
 }
 
 /// The name of a policy or a unit, which the grammar calls `what`.
@@ -121,18 +118,17 @@ mod tests {
     }
 
     #[test]
-    fn a_comma_may_not_stand_between_digits() {
-        for text in ["GCRA 10 60, 5/s", "10/s,100/m", "GCRA 10 60,FIXED 5 1d", ",", "1,"] {
-            assert_eq!(ensure_no_comma_in_number(text.as_bytes()), Ok(()), "{text}");
+    fn a_comma_between_digits_is_found() {
+        for text in ["GCRA 10 60, 5/s", "10/s,100/m", "GCRA 10 60,FIXED 5 1d", ",", "1,", ",1"] {
+            assert_eq!(with_comma_between_digits(text.as_bytes()), None, "{text}");
         }
-        assert_errors(
-            ensure_no_comma_in_number,
-            &[
-                ("FIXED 1,000 1d", "invalid number '1,000': expected no comma between digits"),
-                ("5/s, GCRA 10 1,5", "invalid number '1,5'"),
-                ("10/60,100/3600", "put a space after the comma"),
-            ],
-        );
+        for (text, word) in [
+            ("FIXED 1,000 1d", "1,000"),
+            ("5/s, GCRA 10 1,5", "1,5"),
+            ("10/60,100/3600", "10/60,100/3600"),
+        ] {
+            assert_eq!(with_comma_between_digits(text.as_bytes()), Some(word.as_bytes()));
+        }
     }
 
     #[test]

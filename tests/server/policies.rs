@@ -56,6 +56,15 @@ fn text_as_people_type_it_means_the_same() {
 }
 
 #[test]
+fn a_semicolon_inside_quotes_separates_limits() {
+    let (_server, mut client) = Server::start();
+    set(&mut client, "a: '10/hour;3/day'; b: 5/s");
+    client.check("RL.POLICY LIST", "a SLIDING 10 1h, SLIDING 3 1d b SLIDING 5 1s");
+    client.check("RL.TAKE k a", "0 3 2 0 86400000");
+    client.check("RL.TAKE k 10/hour;3/day", "0 3 1 0 86400000");
+}
+
+#[test]
 fn a_bad_entry_is_named_and_rejects_the_whole_value() {
     let (_server, mut client) = Server::start();
     set(&mut client, "free: GCRA 10 1s; pro.v2: FIXED 5000 1mo");
@@ -63,6 +72,7 @@ fn a_bad_entry_is_named_and_rejects_the_whole_value() {
         ("b: GCRA 10 1M", "line 1, entry 2 'b: GCRA 10 1M': invalid period '1M'"),
         ("b GCRA 10 1s", "entry 2 'b GCRA 10 1s': expected a name, a colon and a rule"),
         ("b:", "entry 2 'b:': expected the whole plan"),
+        ("enterprise: unlimited", "a rule for no limit is FIXED unlimited 1d"),
         ("b: free", "invalid algorithm 'free'"),
         ("b: GCRA 1,000 1s", "invalid number '1,000'"),
         ("b: GCRA 10 1s, c: GCRA 5 1s", "entry 2 'b: GCRA 10 1s, c: GCRA 5 1s': invalid"),

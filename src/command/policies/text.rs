@@ -1,6 +1,10 @@
 //! The syntax of policy text: lines, comments, entries and quotes.
 
 use std::collections::BTreeMap;
+use std::iter;
+
+use memchr::memchr;
+use memchr::memmem::find;
 
 use super::{MAX_POLICIES, MAX_TEXT_BYTES};
 use crate::error::{Error, Quoted, Result};
@@ -59,15 +63,40 @@ fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     lines.flat_map(|line| line.strip_suffix(b"\r").unwrap_or(line).split(|byte| *byte == b'\r'))
 }
 
-/// What stands between semicolons, unless it is blank.
-fn pieces(line: &[u8]) -> impl Iterator<Item = &[u8]> {
-    line.split(|byte| *byte == b';').map(trim).filter(|piece| !piece.is_empty())
+/// What stands between the semicolons that end entries, unless it is blank.
+fn pieces(mut line: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let pieces = iter::from_fn(move || {
+        let (piece, rest) = (!line.is_empty()).then(|| line.split_at(entry_len(line)))?;
+        line = rest.get(1..).unwrap_or_default();
+        Some(piece)
+    });
+    pieces.map(trim).filter(|piece| !piece.is_empty())
+}
+
+/// An entry runs to the first semicolon that is not inside its plan's quotes.
+fn entry_len(line: &[u8]) -> usize {
+    let semicolon = |from| memchr(b';', &line[from..]).map_or(line.len(), |at| from + at);
+    let first = semicolon(0);
+    let Some(colon) = memchr(b':', &line[..first]) else {
+        return first;
+    };
+    let plan = trim(&line[colon + 1..first]);
+    let is_open = |(open, close): &&(&str, &str)| {
+        plan.strip_prefix(open.as_bytes())
+            .is_some_and(|rest| find(rest, close.as_bytes()).is_none())
+    };
+    match QUOTES.iter().find(is_open) {
+        Some((_, close)) => {
+            find(&line[first..], close.as_bytes()).map_or(line.len(), |at| semicolon(first + at))
+        }
+        None => first,
+    }
 }
 
 fn entry<P>(text: &[u8], read_plan: impl Fn(&[u8]) -> Result<P>) -> Result<(&str, P)> {
     let text = str::from_utf8(text).map_err(|_| Error::new("expected text saved as UTF-8"))?;
     let (name, plan) = text.split_once(':').ok_or_else(|| {
-        Error::new("expected a name, a colon and a rule, as in 'free: GCRA 10 1s'")
+        Error::new("expected a name, a colon and a rule, as in 'free: 10/second, 1000/day'")
     })?;
     let (name, plan) = (words::name("name", unquote(name)?)?, unquote(plan)?);
     if matches!(plan, [] | [b'[' | b'{' | b'|' | b'>', ..]) {
@@ -138,6 +167,22 @@ mod tests {
                 assert_eq!(entries(text.as_bytes(), source).as_deref(), Ok(expected), "{text:?}");
             }
         }
+    }
+
+    #[test]
+    fn a_semicolon_ends_an_entry_unless_it_is_inside_quotes() {
+        for (open, close) in QUOTES {
+            let text = format!("a: {open}1/s;2/m; 3/h{close} ; b: {open}4/s{close};c: 5/s");
+            let expected = r#"{"a": "1/s;2/m; 3/h", "b": "4/s", "c": "5/s"}"#;
+            assert_eq!(entries(text.as_bytes(), Source::Setting).as_deref(), Ok(expected));
+        }
+        assert_errors(
+            |text| entries(text, Source::Setting),
+            &[
+                ("a: 1/s;2/m", "entry 2 '2/m': expected a name, a colon and a rule"),
+                ("a: '1/s; b: 2/m", "cut short inside quotes"),
+            ],
+        );
     }
 
     #[test]
