@@ -23,6 +23,34 @@ pub fn check<C: Client>(
     read_only: bool,
     args: &[C::Arg],
 ) -> Result<()> {
+    charge_triples(module, client, read_only, args).map_err(|error| match ends_in_unquoted_options(
+        args,
+    ) {
+        true => Error::new(
+            "options of more than two words look like a key, a rule and a cost; \
+             quote the options as one argument, as in \"ID r5 VERBOSE\"",
+        ),
+        false => error,
+    })
+}
+
+/// Whether the arguments from some triple on, other than the first, read as options.
+#[cold]
+fn ends_in_unquoted_options(args: &[impl AsRef<[u8]>]) -> bool {
+    (1..args.len() / 3).rev().take(MAX_OPTION_WORDS / 3).any(|triple| {
+        let mut words = ArrayVec::new();
+        split_options(&args[3 * triple..], &mut words).is_ok()
+            && words.len() >= 3
+            && Options::default().read_all(Words::new(&words)).is_ok()
+    })
+}
+
+fn charge_triples<C: Client>(
+    module: &Module,
+    client: &mut C,
+    read_only: bool,
+    args: &[C::Arg],
+) -> Result<()> {
     // The options are one or two arguments, so they are whatever does not make a triple.
     let (triples, trailing) = args.as_chunks::<3>();
     match triples.len() {
