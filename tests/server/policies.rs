@@ -71,7 +71,7 @@ fn a_bad_entry_is_named_and_rejects_the_whole_value() {
     for (entry, problem) in [
         ("b: GCRA 10 1M", "line 1, entry 2 'b: GCRA 10 1M': invalid period '1M'"),
         ("b GCRA 10 1s", "entry 2 'b GCRA 10 1s': expected a name, a colon and a rule"),
-        ("b:", "entry 2 'b:': expected the whole plan"),
+        ("b:", "entry 2 'b:': missing algorithm"),
         ("enterprise: unlimited", "a rule for no limit is FIXED unlimited 1d"),
         ("b: free", "invalid algorithm 'free'"),
         ("b: GCRA 1,000 1s", "invalid number '1,000'"),
@@ -162,6 +162,32 @@ fn a_file_is_read_at_start_up_and_again_on_request() {
 
     client.check("CONFIG REWRITE", "OK");
     server.restart().check("RL.POLICY LIST", LIST);
+}
+
+#[test]
+fn a_file_is_yaml_if_its_name_says_so() {
+    // As PyYAML's `dump` folds it.
+    let text =
+        "llm: GCRA 500 1m, SLIDING 20000 1m OF tokens, FIXED 50000000 1mo OF usd, LEASE 5\n  10m\n";
+    let list =
+        "llm GCRA 500 1m, SLIDING 20000 1m OF tokens, FIXED 50000000 1mo OF usd, LEASE 5 10m";
+    let (_directory, plain) = file_with(text);
+    let log = start_with_file(&plain, "").err().unwrap();
+    assert!(log.contains("missing LEASE ttl"), "{log}");
+
+    for path in ["yaml", "yml"].map(|extension| plain.with_extension(extension)) {
+        fs::write(&path, text).unwrap();
+        let (_server, mut client) = start_with_file(&path, "").unwrap().connected();
+        client.check("RL.POLICY LIST", list);
+
+        fs::write(&path, "llm: 5/s\nfree: {limit: 10}").unwrap();
+        client.check_error("RL.POLICY LOAD", "line 2: expected one map from names to plans");
+        client.check("RL.POLICY LIST", list);
+
+        fs::write(&path, "policies:\n  pro.v2: [5000/month]\n  free: GCRA 10/s").unwrap();
+        client.check("RL.POLICY LOAD", "2");
+        assert_eq!(digest(&mut client), DIGEST);
+    }
 }
 
 #[test]

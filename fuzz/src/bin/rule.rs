@@ -22,7 +22,8 @@ libfuzzer_sys::fuzz_target!(|plan: &[u8]| with_memory(|memory| {
     // In a command, ANCHOR is the call's, which is only for months.
     if let [rule] = &rules[..]
         && !rule.starts_with("LEASE")
-        && (!rule.contains(" ANCHOR ") || rule.split(' ').nth(2).is_some_and(|period| period.ends_with("mo")))
+        && (!rule.contains(" ANCHOR ")
+            || rule.split(' ').nth(2).is_some_and(|period| period.ends_with("mo")))
     {
         let call = format!("RL.{} ID job", rule.replacen(' ', " direct ", 1));
         lawful_call(memory, &call.split(' ').collect::<Vec<_>>()).five();

@@ -45,7 +45,7 @@ fn list(policies: &Policies, out: &impl Output) {
 
 impl Module {
     /// Replaces the policies with those in the file at `path`. On an error the old ones stay.
-    pub(crate) fn load_policies(&self, path: &Path, now: Instant) -> Result<()> {
+    pub fn load_policies(&self, path: &Path, now: Instant) -> Result<()> {
         let shown = path.as_os_str().as_encoded_bytes().escape_ascii();
         let policies = Policies::load(path, &self.zones)
             .map_err(|error| error.within(format_args!("policy file '{shown}'")))?;

@@ -3,8 +3,10 @@
 pub mod command;
 mod file;
 mod text;
+mod yaml;
 
 use std::collections::{BTreeMap, HashMap};
+use std::ffi::OsStr;
 use std::path::Path;
 use std::rc::Rc;
 
@@ -23,6 +25,23 @@ type Plan = Rc<[Limit]>;
 fn read_plan(text: &[u8], zones: &Zones) -> Result<Plan> {
     let mut plan = grammar::Plan::new();
     grammar::plan(text, zones, &mut plan).map(|()| plan.into_iter().collect())
+}
+
+fn ensure_fits(bytes: usize) -> Result<()> {
+    match bytes {
+        ..=MAX_TEXT_BYTES => Ok(()),
+        _ => Err(Error::new(format_args!("policies must fit in {MAX_TEXT_BYTES} bytes"))),
+    }
+}
+
+fn add<P>(policies: &mut BTreeMap<Rc<str>, P>, name: &str, plan: P) -> Result<()> {
+    if policies.insert(name.into(), plan).is_some() {
+        Err(Error::new("an earlier entry has the same name"))
+    } else if policies.len() > MAX_POLICIES {
+        Err(Error::new(format_args!("there can be at most {MAX_POLICIES} policies")))
+    } else {
+        Ok(())
+    }
 }
 
 pub struct Policies {
@@ -52,17 +71,20 @@ impl Policies {
 
     fn load(path: &Path, zones: &Zones) -> Result<Self> {
         let text = file::read(path)?;
-        let plans = text::read(&text, text::Source::File, |plan| read_plan(plan, zones))?;
+        let plans = match path.extension().and_then(OsStr::to_str) {
+            Some("yaml" | "yml") => yaml::read(&text, zones),
+            _ => text::read(&text, text::Source::File, |plan| read_plan(plan, zones)),
+        }?;
         Ok(Self::new(&text, Some(path), plans))
     }
 
-    fn new(text: &[u8], file: Option<&Path>, plans: BTreeMap<&str, Plan>) -> Self {
+    fn new(text: &[u8], file: Option<&Path>, plans: BTreeMap<Rc<str>, Plan>) -> Self {
         let lines = plans.iter().map(|(name, plan)| format!("{name}: {}\n", Canonical(plan)));
         Self {
             text: text.into(),
             file: file.map(Box::from),
             digest: stable_hash(lines.collect::<String>().as_bytes()),
-            names: plans.keys().map(|name| Rc::from(*name)).collect(),
+            names: plans.keys().cloned().collect(),
             index_by_name: plans.keys().map(|name| name.as_bytes().into()).zip(0..).collect(),
             plans: plans.into_values().collect(),
         }

@@ -1,12 +1,13 @@
-//! The syntax of policy text: lines, comments, entries and quotes.
+//! The line format of policy text: comments, entries and quotes.
 
 use std::collections::BTreeMap;
 use std::iter;
+use std::rc::Rc;
 
 use memchr::memchr;
 use memchr::memmem::find;
 
-use super::{MAX_POLICIES, MAX_TEXT_BYTES};
+use super::{MAX_POLICIES, add, ensure_fits};
 use crate::error::{Error, Quoted, Result};
 use crate::words::{self, trim};
 
@@ -24,10 +25,8 @@ pub fn read<P>(
     text: &[u8],
     source: Source,
     read_plan: impl Fn(&[u8]) -> Result<P>,
-) -> Result<BTreeMap<&str, P>> {
-    if text.len() > MAX_TEXT_BYTES {
-        return Err(Error::new(format_args!("policies must fit in {MAX_TEXT_BYTES} bytes")));
-    }
+) -> Result<BTreeMap<Rc<str>, P>> {
+    ensure_fits(text.len())?;
     let is_one_line_setting = source == Source::Setting && lines(trim(text)).nth(1).is_none();
     let mut policies = BTreeMap::new();
     for (number, line) in (1..).zip(lines(text)) {
@@ -46,9 +45,11 @@ pub fn read<P>(
         }
         for text in pieces(entries).filter(|_| entries != b"---") {
             let place = (policies.len() + 1, Quoted(text));
-            entry(text, &read_plan).and_then(|entry| add(&mut policies, entry)).map_err(
-                |error| error.within(format_args!("line {number}, entry {} {}", place.0, place.1)),
-            )?;
+            entry(text, &read_plan)
+                .and_then(|(name, plan)| add(&mut policies, name, plan))
+                .map_err(|error| {
+                    error.within(format_args!("line {number}, entry {} {}", place.0, place.1))
+                })?;
         }
     }
     if source == Source::File && policies.is_empty() {
@@ -99,11 +100,6 @@ fn entry<P>(text: &[u8], read_plan: impl Fn(&[u8]) -> Result<P>) -> Result<(&str
         Error::new("expected a name, a colon and a rule, as in 'free: 10/second, 1000/day'")
     })?;
     let (name, plan) = (words::name("name", unquote(name)?)?, unquote(plan)?);
-    if matches!(plan, [] | [b'[' | b'{' | b'|' | b'>', ..]) {
-        return Err(Error::new(
-            "expected the whole plan on this line, with no list or nesting, as in 'free: 10/s, 100/day'",
-        ));
-    }
     if plan.ends_with(b",") {
         return Err(Error::new("the plan is cut short after a comma; write all of it on one line"));
     }
@@ -122,16 +118,6 @@ fn unquote(text: &str) -> Result<&[u8]> {
         }
     }
     Ok(text)
-}
-
-fn add<'a, P>(policies: &mut BTreeMap<&'a str, P>, (name, plan): (&'a str, P)) -> Result<()> {
-    if policies.insert(name, plan).is_some() {
-        Err(Error::new("an earlier entry has the same name"))
-    } else if policies.len() > MAX_POLICIES {
-        Err(Error::new(format_args!("there can be at most {MAX_POLICIES} policies")))
-    } else {
-        Ok(())
-    }
 }
 
 #[cfg(test)]
@@ -190,9 +176,7 @@ mod tests {
         let table = [
             ("a: 1/s\r\n\r\n# c\r\nb: x", "line 4, entry 2 'b: x': no plan"),
             ("a: 1/s\rb: 2/s; c: x", "line 2, entry 3 'c: x': no plan"),
-            ("plans:\n  a: 1/s", "line 1, entry 1 'plans:': expected the whole plan on this line"),
-            ("a: [1/s, 2/m]", "with no list or nesting"),
-            ("a: >\n  1/s", "with no list or nesting"),
+            ("plans:\n  a: 1/s", "line 1, entry 1 'plans:': no plan"),
             ("a: 1/s,\n  2/m", "line 1, entry 1 'a: 1/s,': the plan is cut short after a comma"),
             ("a: '1/s, ' # c", "cut short after a comma"),
             ("\na: \"1/s,\n 2/m\"", "line 2, entry 1 'a: \\\"1/s,': it is cut short inside quotes"),
