@@ -22,7 +22,7 @@ trap 'rm -rf "$root"' EXIT
 "$(dirname "$0")/install.sh" "$library" /usr "$root" >/dev/null
 manual=$root/usr/share/doc/redis-ratelimit
 mkdir -p "$manual" "$root/DEBIAN" "$directory"
-cp -R README.md docs "$manual"
+cp -R README.md CHANGELOG.md docs "$manual"
 cp LICENSE "$manual/copyright"
 
 (cd "$root" && find usr -type f -exec md5sum {} + >DEBIAN/md5sums)

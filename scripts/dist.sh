@@ -11,7 +11,7 @@ name=redis-ratelimit-${package##*[@#]}-$(uname -s | tr '[:upper:]' '[:lower:]')-
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 mkdir -p "$scratch/$name" "$directory"
-cp -R "$library" LICENSE README.md docs "$scratch/$name"
+cp -R "$library" LICENSE README.md CHANGELOG.md docs "$scratch/$name"
 
 # When root unpacks it, the files must be root's and readable by the server, whoever packed them.
 tar -czf "$directory/$name.tar.gz" --owner=0 --group=0 --mode=u=rwX,go=rX -C "$scratch" "$name"
