@@ -12,7 +12,6 @@ pub const MAX_COUNT: u64 = 1_000_000_000_000_000;
 pub const MAX_IN_USE: u64 = 2 * MAX_COUNT;
 
 /// A quotient that is known to fit a `u64`, and the remainder.
-#[inline]
 pub fn divide(dividend: u128, divisor: u64) -> (u64, u64) {
     // The usual dividend fits a word, which takes one instruction and not a call.
     let quotient = match u64::try_from(dividend) {
@@ -23,7 +22,6 @@ pub fn divide(dividend: u128, divisor: u64) -> (u64, u64) {
 }
 
 /// A quotient that is known to fit a `u64`, rounded up.
-#[inline]
 pub fn divide_up(dividend: u128, divisor: u64) -> u64 {
     let (quotient, remainder) = divide(dividend, divisor);
     quotient + u64::from(remainder > 0)

@@ -15,7 +15,6 @@ use crate::units::{Instant, Span};
 const MAX_RECORDS: usize = MAX_LIVE_METERS + MAX_COLUMNS as usize + 16;
 
 impl<'a> Account<'a> {
-    #[inline]
     pub fn read(key: &'a impl Key, now: Instant) -> Result<Self> {
         let mut account = Self {
             now,

@@ -138,7 +138,6 @@ impl Algorithm for Window {
 }
 
 impl Track for Window {
-    #[inline]
     fn read(period: Period, fields: &mut Fields) -> Result<Self> {
         let (limit, used) = (Numbers::read(fields)?.limit, fields.units()?);
         let (start, length) = match period {

@@ -115,7 +115,6 @@ impl Algorithm for Bucket {
 }
 
 impl Track for Bucket {
-    #[inline]
     fn read(period: Period, fields: &mut Fields) -> Result<Self> {
         let (numbers, at, level) =
             (Numbers::read(fields)?, fields.instant()?, fields.long_number()?);

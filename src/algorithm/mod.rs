@@ -60,7 +60,6 @@ impl<'a> Usage<'a> {
         }
     }
 
-    #[inline]
     pub fn read(kind: Kind, period: Period, fields: &mut Fields<'a>) -> Result<Self> {
         Ok(match kind {
             Kind::Gcra => Self::Gcra(Hiding::read(period, fields)?),

@@ -26,7 +26,6 @@ impl Rule {
 
     /// A bucket that holds `limit` and gets `rate` back in each period. `rate` may be zero only if
     /// `limit` is.
-    #[inline]
     pub fn bucket(kind: Kind, limit: u64, rate: u64, period: Span) -> Result<Self> {
         let drains_in_time = match kind {
             _ if limit <= rate => true,
@@ -72,7 +71,6 @@ impl Numbers {
     }
 
     /// The limit, with a low bit that is set if another rate follows. So the first byte is not 0.
-    #[inline(always)]
     pub(super) fn write(self, head: &mut Vec<u8>) {
         head.number(self.limit << 1 | u64::from(self.rate != self.limit));
         if self.rate != self.limit {
@@ -80,7 +78,6 @@ impl Numbers {
         }
     }
 
-    #[inline(always)]
     pub(super) fn read(fields: &mut Fields) -> Result<Self> {
         let first = fields.number()?;
         let limit = first >> 1;
@@ -112,7 +109,6 @@ pub enum Period {
 
 impl Period {
     /// Months count as 31 days.
-    #[inline]
     pub fn length(self) -> Span {
         match self {
             Self::Every(span)
@@ -125,7 +121,6 @@ impl Period {
 
     /// A plain period is its length. Any other starts with a code, written as a length that is too
     /// short to be a period.
-    #[inline(always)]
     pub fn write(self, head: &mut Vec<u8>) {
         let mut code = |code| _ = head.span(Span::from_micros(code));
         match self {
@@ -145,7 +140,6 @@ impl Period {
         }
     }
 
-    #[inline(always)]
     pub fn read(fields: &mut Fields) -> Result<Self> {
         let first = fields.span()?;
         let period = match first.micros() {

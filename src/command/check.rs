@@ -4,7 +4,7 @@ use std::hash::BuildHasher;
 
 use arrayvec::ArrayVec;
 
-use super::grammar::{self, MAX_PLAN_BYTES, Options, Plan};
+use super::grammar::{self, MAX_PLAN_BYTES, Options};
 use super::resolve::resolve;
 use super::serve::serve;
 use super::{Client, Module, wrong_arity};
@@ -65,22 +65,15 @@ fn charge_triples<C: Client>(
     let place =
         |index: usize| move |error: Error| error.within(format_args!("limit {}", index + 1));
 
-    let policies = module.policies();
-    let (mut written_out, mut plans) = (Vec::new(), ArrayVec::<_, MAX_KEYS>::new());
-    for (index, [_, text, _]) in triples.iter().enumerate() {
-        let mut inline = Plan::new();
-        let (policy, _) =
-            resolve(text.as_ref(), &policies, module, &mut inline).map_err(place(index))?;
-        plans.push((policy, written_out.len()..written_out.len() + inline.len()));
-        written_out.extend(inline.drain(..));
-    }
+    let resolved = triples
+        .iter()
+        .enumerate()
+        .map(|(index, [_, text, _])| resolve(text.as_ref(), module).map_err(place(index)));
+    let plans = resolved.collect::<Result<ArrayVec<_, MAX_KEYS>>>()?;
     let mut charges = ArrayVec::<_, MAX_KEYS>::new();
-    for (index, ([key, _, cost], (policy, range))) in
-        triples.iter().zip(plans.drain(..)).enumerate()
-    {
-        let plan = policy.map_or_else(|| &written_out[range], |policy| policies.plan(policy));
+    for (index, ([key, _, cost], (policy, plan))) in triples.iter().zip(&plans).enumerate() {
         let cost = grammar::cost("cost", cost.as_ref()).map_err(place(index))?;
-        charges.push(Charge::new(key, plan, cost, policy));
+        charges.push(Charge::new(key, plan, cost, *policy));
     }
     if let Some(index) = first_repeat(triples.iter().map(|[key, ..]| key.as_ref()), module) {
         let cure = "put its limits in one plan, as in \"GCRA 10 1s, FIXED 1000 1h\"";

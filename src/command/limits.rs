@@ -1,7 +1,7 @@
 //! The limiting commands that take one key at a time. Each reads its arguments, and [`serve`] does
 //! the rest.
 
-use super::grammar::{self, Family, Options, Plan};
+use super::grammar::{self, Family, Options};
 use super::reply::wait_ms;
 use super::resolve::resolve;
 use super::serve::{decide, serve};
@@ -18,7 +18,6 @@ const MAX_MTAKE_KEYS: usize = 1_000;
 const MAX_REWRITTEN_BYTES: usize = 8 << 20;
 
 /// `RL.GCRA key limit period [options]`, and its relatives.
-#[inline(always)]
 pub fn one_limit<C: Client>(
     module: &Module,
     client: &mut C,
@@ -33,16 +32,14 @@ pub fn one_limit<C: Client>(
 }
 
 /// `RL.TAKE key plan [options]`
-#[inline]
 pub fn take<C: Client>(module: &Module, client: &mut C, args: &[C::Arg]) -> Result<()> {
     let [key, text, rest @ ..] = args else {
         return Err(wrong_arity("key plan [options]"));
     };
-    let (policies, mut inline) = (module.policies(), Plan::new());
-    let (policy, plan) = resolve(text.as_ref(), &policies, module, &mut inline)?;
+    let (policy, plan) = resolve(text.as_ref(), module)?;
     let mut options = Options::default();
     options.read_all(Words::new(rest))?;
-    let charge = Charge::new(key, plan, options.take_cost(), policy);
+    let charge = Charge::new(key, &plan, options.take_cost(), policy);
     serve(module, client, &mut [charge], &options, false)
 }
 
@@ -54,8 +51,7 @@ pub fn mtake<C: Client>(module: &Module, client: &mut C, args: &[C::Arg]) -> Res
     if !(1..=MAX_MTAKE_KEYS).contains(&keys.len()) {
         return Err(wrong_arity(&format!("a plan and 1 to {MAX_MTAKE_KEYS} keys")));
     }
-    let (policies, mut inline) = (module.policies(), Plan::new());
-    let (policy, plan) = resolve(text.as_ref(), &policies, module, &mut inline)?;
+    let (policy, plan) = resolve(text.as_ref(), module)?;
     if plan.iter().any(|limit| {
         matches!(limit.rule.kind, Kind::Leaky | Kind::Lease)
             && !limit.rule.is_closed()
@@ -66,7 +62,7 @@ pub fn mtake<C: Client>(module: &Module, client: &mut C, args: &[C::Arg]) -> Res
     // The reply starts only once every key has its answer, so that a panic can't leave it short.
     let (mut waits, mut rewritten) = (Vec::with_capacity(keys.len()), 0);
     for key in keys {
-        let charges = &mut [Charge::new(key, plan, Default::default(), policy)];
+        let charges = &mut [Charge::new(key, &plan, Default::default(), policy)];
         let is_rationed = rewritten >= MAX_REWRITTEN_BYTES;
         waits.push(decide(
             module,

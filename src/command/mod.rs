@@ -94,7 +94,6 @@ impl Module {
     }
 
     /// Runs a command and replies. On an error it has changed nothing and sent nothing.
-    #[inline(always)]
     pub(crate) fn execute<C: Client>(
         &self,
         action: Action,
@@ -159,7 +158,6 @@ impl Module {
     }
 
     /// A call that another module makes from inside one of ours gets a workspace of its own.
-    #[inline(always)]
     fn with_workspace<T>(&self, work: impl FnOnce(&mut Workspace) -> T) -> T {
         let mut workspace = self.workspace.take().unwrap_or_default();
         let result = work(&mut workspace);

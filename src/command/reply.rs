@@ -66,7 +66,6 @@ pub fn wait_ms(verdict: Verdict, now: Instant) -> i64 {
     verdict.wait_ms(now).map_or(-1, |wait| wait as i64)
 }
 
-#[inline]
 pub fn millis_until(instant: Option<Instant>, now: Instant) -> u64 {
     instant.map_or(0, |instant| instant.since(now).millis())
 }

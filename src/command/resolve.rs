@@ -2,27 +2,18 @@
 
 use super::grammar::{self, Family, MAX_PLAN_BYTES, Plan};
 use super::{Module, Policies};
-use crate::account::Limit;
 use crate::error::{Error, Quoted, Result};
 use crate::words;
 
-/// The plan that `text` names or, read into `inline`, spells out. A policy comes with its index.
-#[inline]
-pub fn resolve<'a>(
-    text: &[u8],
-    policies: &'a Policies,
-    module: &Module,
-    inline: &'a mut Plan,
-) -> Result<(Option<usize>, &'a [Limit])> {
-    if let Some(index) = policies.find(text) {
-        return Ok((Some(index), policies.plan(index)));
-    }
-    match grammar::plan(text, &module.zones, inline) {
-        Ok(()) => Ok((None, inline)),
-        Err(error) => {
-            resolve_loosely(text, policies, error).map(|index| (Some(index), policies.plan(index)))
-        }
-    }
+/// The plan that `text` names or spells out. A policy comes with its index.
+pub fn resolve(text: &[u8], module: &Module) -> Result<(Option<usize>, Plan)> {
+    let policies = module.policies();
+    let index = match policies.find(text).ok_or_else(|| grammar::plan(text, &module.zones)) {
+        Ok(index) => index,
+        Err(Ok(plan)) => return Ok((None, plan)),
+        Err(Err(error)) => resolve_loosely(text, &policies, error)?,
+    };
+    Ok((Some(index), policies.plan(index)))
 }
 
 /// `text` is no plan, for this `error`. It may be a policy's name with spaces around it, or a

@@ -8,7 +8,6 @@ use crate::keyspace::{Change, Expiry, Key, Keyspace, Value, Write};
 use crate::stored::WriteKind;
 use crate::units::Instant;
 
-#[inline]
 pub fn run<K: Keyspace>(
     keyspace: &mut K,
     name: &K::Arg,

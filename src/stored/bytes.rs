@@ -40,7 +40,6 @@ pub trait Put {
 }
 
 impl Put for Vec<u8> {
-    #[inline]
     fn fixed(&mut self, value: u64, width: usize) -> &mut Self {
         let end = self.len() + width;
         self.extend_from_slice(&value.to_le_bytes());
@@ -53,7 +52,6 @@ impl Put for Vec<u8> {
         self
     }
 
-    #[inline]
     fn byte(&mut self, byte: u8) -> &mut Self {
         self.push(byte);
         self

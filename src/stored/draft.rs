@@ -115,7 +115,6 @@ impl Draft {
     }
 
     /// Completes the account. `old` is the value that it replaces.
-    #[inline]
     pub fn finish(&mut self, old: &[u8]) -> Result<WriteKind> {
         if !self.areas.is_empty() {
             self.head.byte(0);

@@ -75,7 +75,6 @@ impl<'a> Fields<'a> {
         }
     }
 
-    #[inline]
     pub fn byte(&mut self) -> Result<u8> {
         self.rest.split_off_first().copied().ok_or_else(Error::damaged)
     }
@@ -85,7 +84,6 @@ impl<'a> Fields<'a> {
     }
 
     /// A little-endian integer of `WIDTH` bytes.
-    #[inline(always)]
     pub fn fixed<const WIDTH: usize>(&mut self) -> Result<u64> {
         let (field, rest) = self.rest.split_first_chunk::<WIDTH>().ok_or_else(Error::damaged)?;
         self.rest = rest;
@@ -95,7 +93,6 @@ impl<'a> Fields<'a> {
     }
 
     /// An integer below 2^63, in LEB128: seven bits to a byte, and the top bit says "more".
-    #[inline(always)]
     pub fn number(&mut self) -> Result<u64> {
         match self.nine_bytes()? {
             (number, false) => Ok(number),
@@ -110,7 +107,6 @@ impl<'a> Fields<'a> {
     }
 
     /// Up to 63 bits of LEB128, and whether more follow.
-    #[inline(always)]
     fn nine_bytes(&mut self) -> Result<(u64, bool)> {
         let mut number = 0;
         for index in 0..9 {
@@ -124,20 +120,17 @@ impl<'a> Fields<'a> {
     }
 
     /// A count of units in use.
-    #[inline(always)]
     pub fn units(&mut self) -> Result<u64> {
         let units = self.number()?;
         ensure_intact(units <= MAX_IN_USE).map(|()| units)
     }
 
-    #[inline(always)]
     pub fn instant(&mut self) -> Result<Instant> {
         let instant = Instant::from_micros(self.fixed::<WIDE>()?);
         ensure_intact(instant <= Instant::LAST_STORED).map(|()| instant)
     }
 
     /// A number of microseconds, seconds, minutes or hours, with the unit in its low two bits.
-    #[inline(always)]
     pub fn span(&mut self) -> Result<Span> {
         let number = self.number()?;
         let micros = (number >> 2).saturating_mul(SPAN_UNITS[number as usize & 3]);
@@ -164,7 +157,6 @@ impl<'a> Fields<'a> {
 }
 
 /// Reports damage unless `holds`.
-#[inline]
 pub fn ensure_intact(holds: bool) -> Result<()> {
     if holds { Ok(()) } else { Err(Error::damaged()) }
 }

@@ -85,7 +85,6 @@ impl Origin {
     const EPOCH: Self = Self { month: 0, day: 0, time_of_day: 0 };
 
     /// The same day and time in another month, or its last day if it is too short.
-    #[inline]
     fn months_later(&self, months: i64) -> i64 {
         let month = self.month + months;
         let mut day = first_day(month) + self.day;

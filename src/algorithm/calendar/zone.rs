@@ -46,7 +46,6 @@ impl Zone {
     }
 
     /// When this zone's clocks show `local`.
-    #[inline]
     pub(super) fn to_utc(&self, local: i64) -> i64 {
         let offset = self.rules.as_ref().map_or(self.offset, |rules| offset_at(rules, local));
         local - i64::from(offset.seconds()) * MICROS_PER_SECOND

@@ -71,17 +71,13 @@ pub fn placement(period: Period) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::command::grammar::{Plan, plan};
+    use crate::command::grammar::plan;
     use crate::command::zones::Zones;
 
     #[test]
     fn every_spelling_of_a_plan_has_one_text_which_reads_back() {
         let zones = Zones::default();
-        let canonical = |text: &str| {
-            let mut read = Plan::new();
-            plan(text.as_bytes(), &zones, &mut read).unwrap();
-            Canonical(&read).to_string()
-        };
+        let canonical = |text: &str| Canonical(&plan(text.as_bytes(), &zones).unwrap()).to_string();
         for (typed, expected) in [
             ("gcra 10 60 burst 10", "GCRA 10 1m"),
             ("GCRA 10/s SHADOW BURST 20", "GCRA 10 1s BURST 20 SHADOW"),

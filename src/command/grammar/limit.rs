@@ -39,7 +39,6 @@ impl Family {
 }
 
 /// Reads all of `words`. A call's own options are accepted only if there is a `call` to put them in.
-#[inline(always)]
 pub fn limit<'a, W: AsRef<[u8]>>(
     family: Family,
     words: Words<'a, W>,
@@ -85,7 +84,6 @@ struct Reader<'a, 'c, W> {
 
 impl<'a, W: AsRef<[u8]>> Reader<'a, '_, W> {
     /// `limit period [BURST burst]`
-    #[inline(always)]
     fn gcra(&mut self) -> Result<Rule> {
         let Rate { count, period } = self.words.rate("limit", 0..=MAX_COUNT)?;
         let period = period.span()?;
@@ -101,7 +99,6 @@ impl<'a, W: AsRef<[u8]>> Reader<'a, '_, W> {
     }
 
     /// `limit period [ALIGNED | TZ zone | RENEW] [ANCHOR date]`
-    #[inline(always)]
     fn fixed(&mut self, Rate { count: limit, period }: Rate, zones: &Zones) -> Result<Rule> {
         let (mut placement, mut anchor) = (None, None);
         while let Some(word) = self.words.next() {
@@ -126,7 +123,6 @@ impl<'a, W: AsRef<[u8]>> Reader<'a, '_, W> {
     }
 
     /// `limit period [LOG | COUNTER]`
-    #[inline(always)]
     fn sliding(&mut self, Rate { count: limit, period }: Rate) -> Result<Rule> {
         let period = period.span()?;
         let mut kind = None;
@@ -149,7 +145,6 @@ impl<'a, W: AsRef<[u8]>> Reader<'a, '_, W> {
     }
 
     /// `capacity count period`
-    #[inline(always)]
     fn bucket(&mut self, kind: Kind, count_name: &str) -> Result<Rule> {
         let capacity = self.words.limit("capacity", 0..=MAX_COUNT)?;
         let Rate { count, period } = self.words.rate(count_name, 1..=MAX_COUNT)?;

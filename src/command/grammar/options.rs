@@ -31,7 +31,6 @@ pub struct Options<'a> {
 
 impl<'a> Options<'a> {
     /// Reads all of `words`.
-    #[inline]
     pub fn read_all<W: AsRef<[u8]>>(&mut self, mut words: Words<'a, W>) -> Result<()> {
         while let Some(word) = words.next() {
             if !self.read(word, &mut words)? {
@@ -98,7 +97,6 @@ impl<'a> Options<'a> {
     }
 
     /// Moves the cost out. An empty one stays, so that [`Self::idempotency`] can refuse `CANCEL` with `COST`.
-    #[inline]
     pub fn take_cost(&mut self) -> Cost<'a> {
         self.cost.as_mut().map(std::mem::take).unwrap_or_default()
     }
@@ -138,7 +136,6 @@ fn keep<W: AsRef<[u8]>>(words: &mut Words<W>) -> Result<Span> {
 }
 
 /// A count, named counts, or both: `5`, `tokens=1800,usd=900`, `2,tokens=1800`.
-#[inline]
 pub fn cost<'a>(name: &str, word: &'a [u8]) -> Result<Cost<'a>> {
     match words::digits(word) {
         Some(count @ ..=MAX_COUNT) => Ok(Cost { plain: Some(count), ..Cost::default() }),

@@ -1,5 +1,7 @@
 //! A plan written out: limits separated by commas or semicolons, as in `GCRA 10 1s, 1000/day`.
 
+use std::rc::Rc;
+
 use arrayvec::ArrayVec;
 
 use super::limit::{FAMILIES, Family, limit};
@@ -14,25 +16,25 @@ pub const MAX_PLAN_BYTES: usize = 1_024;
 /// More than any valid limit has.
 const MAX_LIMIT_WORDS: usize = 24;
 
-pub type Plan = ArrayVec<Limit, MAX_LIMITS>;
+pub type Plan = Rc<[Limit]>;
 
-/// Reads `text` into the empty `plan`.
-pub fn plan(text: &[u8], zones: &Zones, plan: &mut Plan) -> Result<()> {
+pub fn plan(text: &[u8], zones: &Zones) -> Result<Plan> {
     if text.len() > MAX_PLAN_BYTES {
         return Err(Error::invalid("plan", text, format_args!("at most {MAX_PLAN_BYTES} bytes")));
     }
-    let read = limits(text, zones, plan);
+    let read = limits(text, zones);
     let Some(word) = words::with_comma_between_digits(text) else {
-        return read.and_then(|()| engine::plan::check(plan));
+        return read.and_then(|plan| engine::plan::check(&plan).map(|()| plan));
     };
     let cure = match read {
-        Ok(()) => "put a space after a comma that separates limits",
+        Ok(_) => "put a space after a comma that separates limits",
         Err(_) => "write a rate as 60/minute, and a number as 1000 or 1.5",
     };
     Err(Error::invalid("number", word, format_args!("no comma between digits: {cure}")))
 }
 
-fn limits(text: &[u8], zones: &Zones, plan: &mut Plan) -> Result<()> {
+fn limits(text: &[u8], zones: &Zones) -> Result<Plan> {
+    let mut plan = ArrayVec::<_, MAX_LIMITS>::new();
     for part in text.split(|byte| matches!(byte, b',' | b';')) {
         if plan.is_full() {
             return Err(Error::new(format_args!(
@@ -48,10 +50,9 @@ fn limits(text: &[u8], zones: &Zones, plan: &mut Plan) -> Result<()> {
         }
         plan.push(one_limit(&all, zones).map_err(|error| with_example(error, &all))?);
     }
-    Ok(())
+    Ok(plan.as_slice().into())
 }
 
-#[inline(always)]
 fn one_limit(all: &[&[u8]], zones: &Zones) -> Result<Limit> {
     match all.split_first() {
         None => Err(Error::new(format_args!("missing algorithm: expected {FAMILIES}"))),
@@ -89,8 +90,7 @@ mod tests {
     use crate::words::assert_errors;
 
     fn read(text: &[u8]) -> Result<String> {
-        let mut limits = Plan::new();
-        plan(text, &Zones::default(), &mut limits).map(|()| Canonical(&limits).to_string())
+        plan(text, &Zones::default()).map(|plan| Canonical(&plan).to_string())
     }
 
     #[test]

@@ -10,22 +10,14 @@ use std::ffi::OsStr;
 use std::path::Path;
 use std::rc::Rc;
 
-use super::grammar::{self, Canonical};
+use super::grammar::{self, Canonical, Plan};
 use super::zones::Zones;
-use crate::account::Limit;
 use crate::error::{Error, Quoted, Result};
 use crate::hash::stable_hash;
 use crate::words::MAX_NAME_BYTES;
 
 const MAX_POLICIES: usize = 1_024;
 const MAX_TEXT_BYTES: usize = 1 << 20;
-
-type Plan = Rc<[Limit]>;
-
-fn read_plan(text: &[u8], zones: &Zones) -> Result<Plan> {
-    let mut plan = grammar::Plan::new();
-    grammar::plan(text, zones, &mut plan).map(|()| plan.into_iter().collect())
-}
 
 fn ensure_fits(bytes: usize) -> Result<()> {
     match bytes {
@@ -65,7 +57,7 @@ impl Default for Policies {
 impl Policies {
     /// Reads the value of `ratelimit.policies`.
     pub(super) fn parse(text: &[u8], zones: &Zones) -> Result<Self> {
-        let plans = text::read(text, text::Source::Setting, |plan| read_plan(plan, zones))?;
+        let plans = text::read(text, text::Source::Setting, |plan| grammar::plan(plan, zones))?;
         Ok(Self::new(text, None, plans))
     }
 
@@ -73,7 +65,7 @@ impl Policies {
         let text = file::read(path)?;
         let plans = match path.extension().and_then(OsStr::to_str) {
             Some("yaml" | "yml") => yaml::read(&text, zones),
-            _ => text::read(&text, text::Source::File, |plan| read_plan(plan, zones)),
+            _ => text::read(&text, text::Source::File, |plan| grammar::plan(plan, zones)),
         }?;
         Ok(Self::new(&text, Some(path), plans))
     }
@@ -91,15 +83,13 @@ impl Policies {
     }
 
     /// The index of the policy called `name`.
-    #[inline]
     pub(super) fn find(&self, name: &[u8]) -> Option<usize> {
         // An argument can be 512 MiB, which would take long to hash.
         if name.len() > MAX_NAME_BYTES { None } else { self.index_by_name.get(name).copied() }
     }
 
-    #[inline]
-    pub(super) fn plan(&self, index: usize) -> &[Limit] {
-        &self.plans[index]
+    pub(super) fn plan(&self, index: usize) -> Plan {
+        Rc::clone(&self.plans[index])
     }
 
     /// As [`Self::find`], for a policy that must exist.

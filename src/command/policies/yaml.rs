@@ -10,7 +10,8 @@ use std::rc::Rc;
 
 use granit_parser::{Event, Parser, StrInput};
 
-use super::{Plan, add, ensure_fits, read_plan};
+use super::{add, ensure_fits};
+use crate::command::grammar::{self, Plan};
 use crate::command::zones::Zones;
 use crate::error::{Error, Quoted, Result};
 use crate::words::{self, trim};
@@ -31,7 +32,7 @@ pub fn read(text: &[u8], zones: &Zones) -> Result<BTreeMap<Rc<str>, Plan>> {
     for Entry { line, name, plan } in Reader::new(text).file()? {
         let name = trim(name.as_bytes());
         words::name("name", name)
-            .and_then(|name| add(&mut policies, name, read_plan(plan.as_bytes(), zones)?))
+            .and_then(|name| add(&mut policies, name, grammar::plan(plan.as_bytes(), zones)?))
             .map_err(|error| error.within(format_args!("line {line}, policy {}", Quoted(name))))?;
     }
     if policies.is_empty() {
