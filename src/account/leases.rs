@@ -59,6 +59,10 @@ impl<'a> Leases<'a> {
         self.row_of(id).is_some()
     }
 
+    pub(super) fn holders(&self) -> impl Iterator<Item = Id> {
+        (0..self.ids.len()).filter(|row| self.is_live(*row)).map(|row| Id(self.ids[row]))
+    }
+
     fn row_of(&self, id: Id) -> Option<usize> {
         (0..self.ids.len()).find(|row| self.ids[*row] == id.0 && self.is_live(*row))
     }

@@ -60,6 +60,8 @@ pub struct Account<'a> {
     /// In the order in which the key met them. Those that have lapsed stay for as long as receipts
     /// refer to them.
     pub meters: SmallVec<[Meter<'a>; 3]>,
+    /// The unsettled receipts that this call has had to drop early.
+    pub receipts_dropped: u64,
     /// The stored value, which is empty if there is none, and where each stored meter starts in it.
     value: &'a [u8],
     records: SmallVec<[Fields<'a>; 3]>,
@@ -179,6 +181,12 @@ impl<'a> Account<'a> {
     pub fn receipts_mut(&mut self) -> &mut Receipts<'a> {
         self.changed = true;
         self.receipts.get_or_insert_with(|| Receipts::none(self.now).into())
+    }
+
+    pub fn add_receipt(&mut self, receipt: &Receipt) {
+        self.changed = true;
+        let receipts = self.receipts.get_or_insert_with(|| Receipts::none(self.now).into());
+        self.receipts_dropped += u64::from(receipts.add(receipt, self.leases.as_deref()));
     }
 
     /// The live receipts of `id`, oldest first.

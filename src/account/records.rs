@@ -19,6 +19,7 @@ impl<'a> Account<'a> {
         let mut account = Self {
             now,
             meters: SmallVec::new(),
+            receipts_dropped: 0,
             value: &[],
             records: SmallVec::new(),
             promised: 0,

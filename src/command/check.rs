@@ -102,7 +102,7 @@ fn split_options<'a>(
     words: &mut ArrayVec<&'a [u8], MAX_OPTION_WORDS>,
 ) -> Result<()> {
     for arg in args.iter().map(AsRef::as_ref) {
-        if matches!(words[..], [last] if is(last, "ID") || is(last, "SETTLE") || is(last, "CANCEL"))
+        if matches!(words[..], [last] if ["ID", "SETTLE", "CANCEL", "EXTEND"].iter().any(|word| is(last, word)))
         {
             words.push(arg);
         } else if arg.len() > MAX_PLAN_BYTES {

@@ -3,6 +3,7 @@
 mod bans;
 mod check;
 mod grammar;
+mod held;
 mod inspect;
 mod leases;
 mod limits;
@@ -20,8 +21,9 @@ use std::cell::{Cell, Ref, RefCell};
 use std::hash::{BuildHasher, RandomState};
 use std::rc::Rc;
 
+pub use held::Held;
 pub use policies::Policies;
-pub use reply::{Held, Output};
+pub use reply::Output;
 
 use crate::account::Id;
 use crate::algorithm::{Kind, Outcome};

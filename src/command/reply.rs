@@ -3,9 +3,9 @@
 use std::slice;
 
 use super::grammar::Canonical;
-use crate::account::{Id, Limit};
+use crate::account::Limit;
 use crate::algorithm::{Outcome, Verdict};
-use crate::engine::{self, Cause, KeyResult, LimitResult, Op, Request, Status};
+use crate::engine::{self, Cause, KeyResult, LimitResult, Op, Status};
 use crate::error::Error;
 use crate::units::Instant;
 
@@ -126,8 +126,9 @@ fn named_fields(out: &impl Output, outcome: &Outcome, now: Instant) {
 fn status(results: &[KeyResult], op: Op) -> &'static str {
     let refused = results.iter().filter(|result| result.status >= Status::Limited);
     match (engine::status_of_call(results), refused.filter_map(|result| result.cause).max()) {
-        (Status::Limited | Status::Banned, _) if op.settles() => "unknown-id",
-        _ if op.settles() => "settled",
+        (_, Some(Cause::UnknownId)) => "unknown-id",
+        (Status::Allowed, _) if op == Op::Extend => "extended",
+        (Status::Allowed, _) if op.follows_up() => "settled",
         (Status::Allowed, _) => "allowed",
         (Status::Repeated, _) => "repeated",
         (Status::Shadowed, _) => "shadowed",
@@ -146,62 +147,4 @@ fn verbose_limit(out: &impl Output, key: &[u8], limit: &Limit, result: &LimitRes
     named_fields(out, &result.outcome, now);
     out.named("period_ms").count(result.period.millis());
     out.named("next_ms").count(millis_until(result.next_at, now));
-}
-
-/// The reply to a `BLOCK` call whose units are booked, waiting for its turn.
-#[derive(Debug)]
-pub struct Held {
-    pub turn: Instant,
-    /// The id of its receipt, and whether that is a private one.
-    pub id: Id,
-    pub is_private: bool,
-    form: Form,
-    result: KeyResult,
-    /// These two are kept only for a verbose reply.
-    key: Box<[u8]>,
-    plan: Box<[Limit]>,
-}
-
-impl Held {
-    /// Holds `result` if it is an allowance for later.
-    pub(super) fn until_turn(
-        form: Form,
-        request: &Request<impl AsRef<[u8]>>,
-        result: &KeyResult,
-    ) -> Option<Self> {
-        // The deciding wait is the longest only in whole milliseconds.
-        let turn = result.limits.iter().map(|limit| limit.outcome.verdict).max()?.turn()?;
-        let (key, plan) = match &request.charges[0] {
-            charge if form.verbose => (charge.key.as_ref().into(), charge.plan.into()),
-            _ => Default::default(),
-        };
-        let id = request.idempotency.map_or(request.private_id, |given| given.id);
-        Some(Self {
-            turn,
-            id,
-            is_private: request.idempotency.is_none(),
-            form,
-            result: result.clone(),
-            key,
-            plan,
-        })
-    }
-
-    /// When its units will have stopped counting.
-    pub(crate) fn lapses_at(&self) -> Option<Instant> {
-        self.result.limits.iter().filter_map(|limit| limit.outcome.reset_at).max()
-    }
-
-    /// What to send at once instead, after a ban that lasts until then or, with `None`, a cancellation.
-    pub(crate) fn refused(mut self, ban: Option<Instant>) -> Self {
-        self.result.refuse(ban);
-        // With no turn to wait for, the reply's times count from the moment that it is sent.
-        Self { turn: Instant::EPOCH, ..self }
-    }
-
-    /// Writes the reply, once the turn has come.
-    pub fn send(&self, out: &impl Output, now: Instant) {
-        let subject = |_| (&*self.key, &*self.plan);
-        results(out, self.form, slice::from_ref(&self.result), subject, now.max(self.turn));
-    }
 }

@@ -1,7 +1,8 @@
 //! The one path of every limiting command, once its arguments are read.
 
 use super::grammar::Options;
-use super::reply::{self, Form, Held};
+use super::held::Held;
+use super::reply::{self, Form};
 use super::{Client, Module};
 use crate::engine::{self, Charge, Effect, KeyResult, Op, Request};
 use crate::error::Result;
@@ -59,7 +60,7 @@ pub fn decide<C: Client, T>(
         let results = engine::run(client, &request, now, workspace)?;
         if !request.peek {
             tell_waiters(client, &request, results);
-            if !request.op.settles() && !matches!(request.op, Op::Refund(_)) {
+            if !request.op.follows_up() && !matches!(request.op, Op::Refund(_)) {
                 count(module, request.charges, results, now);
             }
         }
@@ -92,6 +93,7 @@ fn count<A: AsRef<[u8]>>(
         for limit in &result.limits {
             stats.count_limit(limit.kind, limit.status);
         }
+        stats.oddities.receipts_dropped += result.receipts_dropped;
         let banned_until =
             if let Effect::Banned(until) = result.effect { Some(until) } else { None };
         stats.count_key(KeyReport { status: result.status, policy, key, banned_until }, now);

@@ -41,6 +41,10 @@ pub(super) const MODE: Argument = one_of(
         keyword("upto", "UPTO"),
         string("id").after("SETTLE"),
         string("id").after("CANCEL"),
+        block(
+            "extend",
+            &[string("id").after("EXTEND"), string("duration").after("KEEP").optional()],
+        ),
     ],
 );
 

@@ -12,10 +12,10 @@ use std::array;
 use arrayvec::ArrayVec;
 use smallvec::SmallVec;
 
-use super::open::{Demand, Effect, Gauge, OpenKey, Paid};
+use super::open::{Demand, Effect, Gauge, OpenKey, Paid, place_verdict};
 use super::request::{Charge, Idempotency, Op, Request};
 use super::result::KeyResult;
-use super::settle::settle;
+use super::settle::{extend, settle};
 use crate::account::{Account, Charged, MAX_LIMITS, Receipt};
 use crate::algorithm::Verdict;
 use crate::error::{Error, Result};
@@ -74,7 +74,7 @@ fn decide<A>(
     }
 
     let verdict =
-        if request.op.settles() { Verdict::Now } else { admit(&mut open_keys, request, now) };
+        if request.op.follows_up() { Verdict::Now } else { admit(&mut open_keys, request, now) };
     // `FORCE` and `REFUND` skip a limit of 0 or a banned key, and apply to the rest.
     let overrides =
         matches!(request.op, Op::Force | Op::Refund(_)) && !waits_for_own_turn(&open_keys, now);
@@ -83,6 +83,7 @@ fn decide<A>(
     for (index, key) in open_keys.iter_mut().enumerate() {
         let effect = match request.op {
             Op::Settle | Op::Cancel => settle(key, &request.charges[index].cost, request),
+            Op::Extend => extend(key, &request.charges[index], request),
             _ if goes => charge(key, verdict.turn(), request),
             _ => Ok(refuse(key, verdict, request)),
         };
@@ -135,7 +136,7 @@ fn demand<'a, A>(
         key.demands.push(Demand { limit, gauge, cost: 0, paid, is_skipped, verdict: Verdict::Now });
     }
     // A settlement's costs are totals, which depend on the receipt.
-    if request.op.settles() {
+    if request.op.follows_up() {
         return Ok(());
     }
 
@@ -203,7 +204,7 @@ fn partial_grant(key: &OpenKey) -> u64 {
 /// a refusal or else the latest turn. No meter changes here.
 fn admit<A>(keys: &mut [OpenKey], request: &Request<A>, now: Instant) -> Verdict {
     let (waits_for_own_turn, mut gravest) = (waits_for_own_turn(keys, now), Verdict::Now);
-    for key in keys {
+    for (key, charge) in keys.iter_mut().zip(request.charges) {
         let (ban, is_settled) = (key.account.banned_until(), key.is_settled());
         for demand in &mut key.demands {
             let own = match (demand.gauge, demand.paid, request.op) {
@@ -216,13 +217,9 @@ fn admit<A>(keys: &mut [OpenKey], request: &Request<A>, now: Instant) -> Verdict
                 (Gauge::Meter(meter), ..) if !demand.is_skipped => {
                     key.account.meters[meter].admit(demand.cost, request.op.max_wait(), now)
                 }
-                // A place is never booked: it must be free now.
-                (Gauge::Leases, ..) => (key.account.leases())
-                    .filter(|leases| {
-                        !request.idempotency.is_some_and(|given| leases.is_held_by(given.id))
-                    })
-                    .and_then(|leases| leases.down_to(demand.limit.size() - demand.cost))
-                    .map_or(Verdict::Now, Verdict::Later),
+                (Gauge::Leases, ..) => {
+                    place_verdict(&key.account, demand, request.id(), charge.is_behind_line)
+                }
                 _ => Verdict::Now,
             };
             demand.verdict = match ban {
@@ -301,7 +298,6 @@ fn charge<A>(key: &mut OpenKey, turn: Option<Instant>, request: &Request<A>) -> 
         receipt
             .charges
             .extend(charges.into_iter().map(|(meter, charged)| (account.column(meter), charged)));
-        let receipts = account.receipts_mut();
         let adds_only_shadows = key.demands.iter().any(|demand| !demand.limit.shadow)
             && key.demands.iter().all(|demand| {
                 demand.limit.shadow || demand.paid.is_some() || demand.limit.is_lease()
@@ -309,10 +305,10 @@ fn charge<A>(key: &mut OpenKey, turn: Option<Instant>, request: &Request<A>) -> 
         // A shadow limit that is new to an id must not keep that id alive.
         let kept_until = match key.prior.first() {
             Some((_, first)) if adds_only_shadows => first.lapse,
-            _ => receipts.time().max(receipt.turn) + keep,
+            _ => account.receipts_mut().time().max(receipt.turn) + keep,
         };
         receipt.lapse = receipt.lapse.max(kept_until);
-        receipts.add(&receipt);
+        account.add_receipt(&receipt);
     }
     Ok(Effect::None)
 }

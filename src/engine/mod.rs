@@ -1,7 +1,7 @@
 //! Decides a request on accounts, over an abstract keyspace.
 //!
 //! [`call`] has the whole path of a call, from opening its keys to drafting their writes, and
-//! [`settle`] the two modes that act on an earlier call. The commands that take no plan ([`ban`] and
+//! [`settle`] the modes that act on an earlier call. The commands that take no plan ([`ban`] and
 //! [`inspect`]) open an account on their own.
 
 pub mod ban;

@@ -2,9 +2,9 @@
 
 use arrayvec::ArrayVec;
 
-use crate::account::{Account, Charged, Found, Limit, MAX_LIMITS};
+use crate::account::{Account, Charged, Found, Id, Limit, MAX_LIMITS};
 use crate::algorithm::Verdict;
-use crate::units::Instant;
+use crate::units::{Instant, Span};
 
 pub struct OpenKey<'a> {
     pub account: Account<'a>,
@@ -71,4 +71,23 @@ pub enum Effect {
     Banned(Instant),
     /// It cancelled its id's work.
     Cancelled,
+}
+
+/// The answer of a `LEASE` limit to `id`. A place is never booked: it must be free now.
+pub fn place_verdict(
+    account: &Account,
+    demand: &Demand,
+    id: Option<Id>,
+    is_behind_line: bool,
+) -> Verdict {
+    /// How soon to come back for a place that is free, but is about to go to a waiter.
+    const SOON: Span = Span::SECOND;
+
+    let leases = account.leases();
+    if leases.zip(id).is_some_and(|(leases, id)| leases.is_held_by(id)) {
+        return Verdict::Now;
+    }
+    let free_at = leases.and_then(|leases| leases.down_to(demand.limit.size() - demand.cost));
+    let after_line = (is_behind_line && demand.cost > 0).then(|| account.now + SOON);
+    free_at.or(after_line).map_or(Verdict::Now, Verdict::Later)
 }

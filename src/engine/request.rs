@@ -30,11 +30,13 @@ pub struct Charge<'a, A> {
     pub policy: Option<usize>,
     /// The private ids of held clients that have left this key since its last call.
     pub departed: Vec<Id>,
+    /// Whether others wait for a place on this key, so that this call may not take one.
+    pub is_behind_line: bool,
 }
 
 impl<'a, A> Charge<'a, A> {
     pub fn new(key: &'a A, plan: &'a [Limit], cost: Cost<'a>, policy: Option<usize>) -> Self {
-        Self { key, plan, cost, policy, departed: Vec::new() }
+        Self { key, plan, cost, policy, departed: Vec::new(), is_behind_line: false }
     }
 }
 
@@ -57,6 +59,8 @@ pub enum Op {
     Settle,
     /// Makes that charge come to 0.
     Cancel,
+    /// Keeps that charge's receipt for longer, and renews its lease.
+    Extend,
 }
 
 impl Op {
@@ -64,8 +68,9 @@ impl Op {
         if let Self::Reserve(wait) | Self::Block(wait) = self { Some(wait) } else { None }
     }
 
-    pub fn settles(self) -> bool {
-        matches!(self, Self::Settle | Self::Cancel)
+    /// Whether it acts on an earlier call, and so works during a ban and under a limit of 0.
+    pub fn follows_up(self) -> bool {
+        matches!(self, Self::Settle | Self::Cancel | Self::Extend)
     }
 }
 
@@ -108,16 +113,20 @@ impl Cost<'_> {
 /// In each check, a limit of 0 is never the cause, since an application that fails open would let a
 /// suspended caller through.
 impl<'a, A> Request<'a, A> {
+    pub fn id(&self) -> Option<Id> {
+        self.idempotency.map(|given| given.id)
+    }
+
     pub(super) fn terms<'t>(&'t self, limit: &'t Limit) -> Terms<'t> {
         Terms { rule: &limit.rule, anchor: self.anchor }
     }
 
     /// The keys to open. A plan whose limits are all 0 refuses whatever its key holds, so needs none.
     pub(super) fn keys(&self) -> impl ExactSizeIterator<Item = Option<&'a A>> + use<'a, A> {
-        let settles = self.op.settles();
+        let follows_up = self.op.follows_up();
         self.charges.iter().map(move |Charge { key, plan, departed, .. }| {
             let is_closed = plan.iter().all(|limit| limit.rule.is_closed());
-            (settles || !is_closed || !departed.is_empty()).then_some(*key)
+            (follows_up || !is_closed || !departed.is_empty()).then_some(*key)
         })
     }
 
@@ -166,7 +175,7 @@ impl<'a, A> Request<'a, A> {
         // A shadow limit never causes an error, unless the plan has no other.
         let has_enforced = || plan.iter().any(|limit| !limit.shadow);
         let limits = || plan.iter().filter(|limit| !limit.shadow || !has_enforced());
-        if self.op == Op::Cancel
+        if matches!(self.op, Op::Cancel | Op::Extend)
             || limits().all(|limit| limit.unit.is_none())
             || limits().any(|limit| limit.rule.is_closed())
         {

@@ -35,6 +35,8 @@ impl Status {
 pub enum Cause {
     Ban,
     SettledId,
+    /// For a call that follows up an earlier one.
+    UnknownId,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -118,6 +120,9 @@ pub struct KeyResult {
     deciding: usize,
     pub status: Status,
     pub cause: Option<Cause>,
+    /// Whether a `LEASE` limit refused, and no other.
+    pub lacks_only_place: bool,
+    pub receipts_dropped: u64,
     /// The plain count that was charged.
     pub granted: u64,
     pub effect: Effect,
@@ -141,13 +146,21 @@ impl KeyResult {
             if let Effect::Repeated = effect {
                 limit.status = limit.status.max(Status::Repeated);
             }
-            if limit.shadow && !request.op.settles() {
+            if limit.shadow && !request.op.follows_up() {
                 (limit.outcome.verdict, limit.status) =
                     (Verdict::Now, limit.status.min(Status::Shadowed));
             }
             status = status.max(limit.status);
             limits.push(limit);
         }
+        let cause = match request.op.follows_up() {
+            _ if key.is_settled() => Some(Cause::SettledId),
+            true => key.prior.is_empty().then_some(Cause::UnknownId),
+            false => ban.map(|_| Cause::Ban),
+        };
+        let refusers = || {
+            key.demands.iter().filter(|demand| !demand.limit.shadow && !demand.verdict.is_allowed())
+        };
         // Of limits that go now, one that costs something and has room for the fewest such calls.
         let rank = |limit: &LimitResult| {
             limit.rank(now, (limit.cost == 0, limit.outcome.remaining / limit.cost.max(1)))
@@ -158,7 +171,11 @@ impl KeyResult {
             }),
             limits,
             status,
-            cause: key.is_settled().then_some(Cause::SettledId).or(ban.map(|_| Cause::Ban)),
+            cause,
+            lacks_only_place: cause.is_none()
+                && refusers().next().is_some()
+                && refusers().all(|demand| demand.gauge == Gauge::Leases),
+            receipts_dropped: key.account.receipts_dropped,
             granted: if let Op::Refund(_) = request.op { 0 } else { key.granted },
             effect,
             rewritten: 0,
@@ -168,6 +185,14 @@ impl KeyResult {
     /// The limit that gives the key's five fields.
     pub fn deciding(&self) -> &LimitResult {
         &self.limits[self.deciding]
+    }
+
+    /// Turns `CANCEL`'s answer to an id that has no receipt into a success.
+    pub fn allow(&mut self) {
+        self.limits.iter_mut().for_each(|limit| {
+            (limit.outcome.verdict, limit.status) = (Verdict::Now, Status::Allowed)
+        });
+        (self.status, self.cause) = (Status::Allowed, None);
     }
 
     /// Turns a booking into a refusal: by a ban that lasts until then or, with `None`, by `CANCEL`.

@@ -1,14 +1,15 @@
-//! `SETTLE` and `CANCEL`: makes an earlier charge come to its true cost, once.
+//! The modes that act on an earlier call: `SETTLE`, `CANCEL` and `EXTEND`.
 
-use super::open::{Effect, Gauge, OpenKey, Paid};
-use super::request::{Cost, Op, Request};
+use super::open::{Effect, Gauge, OpenKey, Paid, place_verdict};
+use super::request::{Charge, Cost, Idempotency, Op, Request};
 use crate::algorithm::Verdict;
 use crate::error::Result;
 
+/// Makes an earlier charge come to its true cost, once.
 pub fn settle<A>(key: &mut OpenKey, cost: &Cost, request: &Request<A>) -> Result<Effect> {
     let (cancels, counts) = (request.op == Op::Cancel, !key.prior.is_empty() && !key.is_settled());
     let (now, account) = (key.account.now, &mut key.account);
-    account.free_leases(|id| request.idempotency.is_some_and(|given| given.id == id));
+    account.free_leases(|id| request.id() == Some(id));
     let first = key.prior.first().map(|(_, first)| first.granted);
     key.granted = if cancels { 0 } else { cost.plain.or(first).unwrap_or(0) };
 
@@ -58,4 +59,32 @@ pub fn settle<A>(key: &mut OpenKey, cost: &Cost, request: &Request<A>) -> Result
         key.prior.iter().map(|(_, receipt)| receipt).filter(|receipt| receipt.turn > now),
     );
     Ok(Effect::Cancelled)
+}
+
+/// Keeps a job's receipt for `KEEP` more, and renews its lease. One that has lapsed needs a free place.
+pub fn extend<A>(key: &mut OpenKey, charge: &Charge<A>, request: &Request<A>) -> Result<Effect> {
+    key.granted = 0;
+    let turn =
+        key.prior.iter().map(|(_, receipt)| receipt.turn).max().filter(|_| !key.is_settled());
+    let (Some(turn), Some(Idempotency { id, keep })) = (turn, request.idempotency) else {
+        key.demands.iter_mut().for_each(|demand| demand.verdict = Verdict::Never);
+        return Ok(Effect::None);
+    };
+    let account = &mut key.account;
+    let mut until = account.receipts_mut().time() + keep;
+    if let Some(lease) = key.demands.iter_mut().find(|demand| demand.limit.is_lease()) {
+        lease.cost = 1;
+        lease.verdict = match lease.gauge {
+            Gauge::Closed if account.leases().is_some_and(|leases| leases.is_held_by(id)) => {
+                Verdict::Now
+            }
+            Gauge::Closed => Verdict::Never,
+            _ => place_verdict(account, lease, Some(id), charge.is_behind_line),
+        };
+        if lease.verdict.is_allowed() {
+            until = until.max(account.lease(id, turn, lease.limit.rule.period.length())?);
+        }
+    }
+    key.prior.iter().for_each(|(row, _)| account.receipts_mut().keep(*row, until));
+    Ok(Effect::None)
 }

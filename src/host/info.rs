@@ -30,6 +30,7 @@ unsafe extern "C" fn write_section(info: *mut raw::RedisModuleInfoCtx, _for_cras
         field(("errors", stats.errors()));
         field(("waiting", host.waiting.borrow().len() as u64));
         field(("unknown_units", stats.oddities.unknown_units));
+        field(("receipts_dropped", stats.oddities.receipts_dropped));
 
         let algorithms = stats.by_algorithm().map(|row| ("algorithm", row));
         for (group, (name, tally)) in algorithms.chain(stats.by_policy().map(|row| ("policy", row)))

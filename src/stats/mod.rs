@@ -93,6 +93,8 @@ impl Series {
 pub struct Oddities {
     /// Calls whose cost named a unit that the plan lacks.
     pub unknown_units: u64,
+    /// Unsettled receipts that a full key dropped before they lapsed.
+    pub receipts_dropped: u64,
 }
 
 #[derive(Default)]

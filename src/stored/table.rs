@@ -300,6 +300,19 @@ impl<'a> Table<'a> {
         self.changed.truncate(self.changed.partition_point(|(at, _)| *at < self.first + len));
     }
 
+    /// Makes the rows before `index` the newest, without moving a byte. It does so only if the ring is
+    /// full, and says whether it is.
+    pub fn rotate(&mut self, index: usize) -> bool {
+        if self.len != self.capacity {
+            return false;
+        }
+        self.first += index;
+        let passed = self.changed.partition_point(|(position, _)| *position < self.first);
+        self.changed[..passed].iter_mut().for_each(|(position, _)| *position += self.len);
+        self.changed.rotate_left(passed);
+        true
+    }
+
     /// Drafts the table. If that takes a new ring, it has room for at most `most` rows, and gets
     /// only those that are still `wanted`.
     ///

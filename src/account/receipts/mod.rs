@@ -1,16 +1,18 @@
 //! What recent calls with an `ID` were charged, so that each is charged once and settled once.
 //!
 //! ```text
-//! | code | time: 7 | seconds until the last lapses | fields in a row | table |
+//! | code | time: 7 | seconds until the last lapses | spare rank | fields in a row | table |
 //! ```
 //!
 //! Receipts lie in the order of their calls, and lapsed ones are dropped from the old end. A call
 //! reads only those of its own id, and changes them in place.
 
+mod eviction;
 mod receipt;
 
 pub use receipt::{Charged, Id, Receipt};
 
+use super::leases::Leases;
 use crate::error::Result;
 use crate::stored::{Draft, Fields, Layout, Put, Row, Table, ensure_intact};
 use crate::units::{Instant, Span};
@@ -30,6 +32,8 @@ pub struct Receipts<'a> {
     written: Instant,
     /// When the last of them lapses.
     last_lapse: Instant,
+    /// The rank up to which a full table may drop them. See [`eviction`].
+    spare: u64,
     table: Table<'a>,
 }
 
@@ -42,19 +46,28 @@ impl<'a> Receipts<'a> {
     pub(super) fn of(written: Instant, kept: u64, table: Table<'a>, now: Instant) -> Self {
         let last_lapse =
             written.floor(Span::SECOND) + Span::SECOND.times(kept.min(u32::MAX.into()));
-        Self { at: written.max(now), written, last_lapse, table }
+        Self { at: written.max(now), written, last_lapse, spare: 0, table }
     }
 
     pub(super) fn read(fields: &mut Fields<'a>, now: Instant) -> Result<Self> {
-        let (written, kept, columns) = (fields.instant()?, fields.number()?, fields.byte()?.into());
+        let (written, kept, spare) = (fields.instant()?, fields.number()?, fields.number()?);
+        let columns = fields.byte()?.into();
         ensure_intact(columns >= FIRST_COLUMN)?;
-        Ok(Self::of(written, kept, Table::read(fields, columns, true, MAX_RECEIPTS)?, now))
+        Ok(Self {
+            spare,
+            ..Self::of(written, kept, Table::read(fields, columns, true, MAX_RECEIPTS)?, now)
+        })
     }
 
     pub(super) fn write(&mut self, draft: &mut Draft) -> Result<()> {
         self.drop_lapsed();
         let kept = self.last_lapse.seconds() - self.at.seconds();
-        draft.head.instant(self.at).number(kept).byte(self.table.columns() as u8);
+        draft
+            .head
+            .instant(self.at)
+            .number(kept)
+            .number(self.spare)
+            .byte(self.table.columns() as u8);
         self.table.write(MAX_RECEIPTS, |row| self.is_live(row), draft)
     }
 
@@ -99,17 +112,22 @@ impl<'a> Receipts<'a> {
         (live.len(), live.iter().filter(|field| *field & 1 == 1).count())
     }
 
-    pub fn add(&mut self, receipt: &Receipt) {
+    /// Says whether an unsettled receipt had to be dropped early to make room.
+    pub(super) fn add(&mut self, receipt: &Receipt, leases: Option<&Leases>) -> bool {
         self.drop_lapsed();
-        if self.table.len() == MAX_RECEIPTS {
-            self.table.drop_before(1);
-        }
         self.last_lapse = self.last_lapse.max(receipt.lapse.ceil(Span::SECOND));
-        self.table.push(receipt.to_row());
+        let is_full = self.table.len() == MAX_RECEIPTS;
+        let dropped = is_full && self.displace(receipt, leases);
+        if !is_full {
+            self.table.push(receipt.to_row());
+        }
+        self.note_rank(receipt);
+        dropped
     }
 
     pub fn settle(&mut self, row: usize) {
         self.table.set_field(row, LAPSE, self.table.get(row, LAPSE) | 1);
+        self.spare = 0;
     }
 
     /// Keeps an unsettled receipt until at least then.
@@ -133,7 +151,7 @@ impl<'a> Receipts<'a> {
                 self.table.set(row, Row::from_elem(0, FIRST_COLUMN));
             }
         }
-        self.last_lapse = self.last_lapse.min(last_lapse);
+        (self.last_lapse, self.spare) = (self.last_lapse.min(last_lapse), 0);
         voided
     }
 

@@ -70,9 +70,13 @@ impl Receipt {
         self.charges.iter().find(|(own, _)| *own == column).map(|(_, charged)| *charged)
     }
 
+    pub(super) fn lapse_field(&self) -> u64 {
+        self.lapse.ceil(Span::SECOND).seconds() << 1 | u64::from(self.is_settled)
+    }
+
     pub(super) fn to_row(&self) -> Row {
-        let lapse = self.lapse.ceil(Span::SECOND).seconds() << 1 | u64::from(self.is_settled);
-        let mut row = Row::from_slice(&[self.id.0, self.turn.micros(), lapse, self.granted]);
+        let mut row =
+            Row::from_slice(&[self.id.0, self.turn.micros(), self.lapse_field(), self.granted]);
         for (column, charged) in &self.charges {
             let fields = match charged {
                 Some(Charged { units, at }) => [units + 1, at.since(self.turn).micros(), 0],

@@ -7,8 +7,7 @@ use crate::error::{Error, Quoted, Result};
 use crate::units::{MAX_COUNT, Span};
 use crate::words::{self, Words, is, once};
 
-pub const OPTIONS: &str =
-    "COST, ID, KEEP, ANCHOR, VERBOSE, PEEK, FORCE, REFUND, RESERVE, BLOCK, UPTO, SETTLE or CANCEL";
+pub const OPTIONS: &str = "COST, ID, KEEP, ANCHOR, VERBOSE, PEEK, FORCE, REFUND, RESERVE, BLOCK, UPTO, SETTLE, CANCEL or EXTEND";
 
 const MAX_ID_BYTES: usize = 128;
 const DEFAULT_KEEP: Span = Span::MINUTE.times(5);
@@ -82,6 +81,9 @@ impl<'a> Options<'a> {
         } else if is(word, "SETTLE") || is(word, "CANCEL") {
             self.read_id(word, words)?;
             if is(word, "CANCEL") { Op::Cancel } else { Op::Settle }
+        } else if is(word, "EXTEND") {
+            self.read_id(word, words)?;
+            Op::Extend
         } else {
             return Ok(None);
         }))
@@ -93,7 +95,7 @@ impl<'a> Options<'a> {
             return Err(Error::invalid("id", id, format_args!("1 to {MAX_ID_BYTES} bytes")));
         }
         once(&mut self.id, Id::of(id), word)
-            .map_err(|error| error.followed_by("give one of ID, SETTLE and CANCEL"))
+            .map_err(|error| error.followed_by("give one of ID, SETTLE, CANCEL and EXTEND"))
     }
 
     /// Moves the cost out. An empty one stays, so that [`Self::idempotency`] can refuse `CANCEL` with `COST`.
@@ -110,6 +112,9 @@ impl<'a> Options<'a> {
             }
             (_, _, Some(Op::Cancel)) if self.cost.is_some() => {
                 Err(Error::new("CANCEL takes no COST; to give the true cost, use SETTLE"))
+            }
+            (_, _, Some(Op::Extend)) if self.cost.is_some() => {
+                Err(Error::new("EXTEND takes no COST; to give the true cost, use SETTLE"))
             }
             (Some(id), keep, _) => Ok(Some(Idempotency { id, keep: keep.unwrap_or(DEFAULT_KEEP) })),
         }
