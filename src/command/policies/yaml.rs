@@ -5,12 +5,13 @@
 //! The parser looks only a bounded way ahead, so no file makes it hoard tokens either.
 
 use std::collections::{BTreeMap, HashMap};
-use std::iter;
+use std::iter::{self, Enumerate};
 use std::rc::Rc;
 
 use granit_parser::{Event, Parser, StrInput};
 
-use super::{add, ensure_fits};
+use super::{MAX_POLICIES, add, ensure_fits};
+use crate::account::MAX_LIMITS;
 use crate::command::grammar::{self, Plan};
 use crate::command::zones::Zones;
 use crate::error::{Error, Quoted, Result};
@@ -18,6 +19,9 @@ use crate::words::{self, trim};
 
 const FORM: &str = "one map from names to plans, at the top or under the one key 'policies', \
     as in 'free: GCRA 10 1s' or 'pro: [GCRA 500 1s, 1000/day]'";
+
+/// More than the most policies need, each with its name and a list of the most limits.
+const MAX_EVENTS: usize = 2 * MAX_POLICIES * MAX_LIMITS;
 
 const NO_ANCHOR: usize = 0;
 
@@ -59,7 +63,7 @@ enum Node {
 }
 
 struct Reader<'a> {
-    events: Parser<'a, StrInput<'a>>,
+    events: Enumerate<Parser<'a, StrInput<'a>>>,
     /// That of the latest event.
     line: usize,
     /// What aliases can stand for, by the parser's number for each anchor.
@@ -70,7 +74,7 @@ struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     fn new(text: &'a str) -> Self {
-        let events = Parser::new_from_str(text);
+        let events = Parser::new_from_str(text).enumerate();
         Self { events, line: 1, anchored: HashMap::new(), expanded_bytes: text.len() }
     }
 
@@ -152,7 +156,7 @@ impl<'a> Reader<'a> {
 
     /// The next event that is part of a node, unless the file has ended.
     fn event(&mut self) -> Result<Option<Event<'a>>> {
-        for event in &mut self.events {
+        for (count, event) in &mut self.events {
             let (event, span) = event.map_err(|error| {
                 let (line, problem) = (error.marker().line(), error.info());
                 let problem = problem.escape_default();
@@ -160,6 +164,11 @@ impl<'a> Reader<'a> {
             })?;
             self.line = span.start.line();
             match &event {
+                _ if count > MAX_EVENTS => {
+                    let most =
+                        format!("at most {MAX_POLICIES} policies of {MAX_LIMITS} limits each");
+                    return Err(Error::new(format_args!("line {}: expected {most}", self.line)));
+                }
                 // A tag such as `!include` asks for something that we don't do.
                 Event::Scalar { tag: Some(tag), .. }
                 | Event::SequenceStart { tag: Some(tag), .. }
@@ -263,12 +272,23 @@ mod tests {
     }
 
     #[test]
+    fn the_most_policies_can_each_list_the_most_limits() {
+        let limits: String = (1..=MAX_LIMITS).map(|period| format!("- 5/{period}s\n")).collect();
+        let text: String = (0..MAX_POLICIES).map(|name| format!("{name}:\n{limits}")).collect();
+        assert_eq!(read(text.as_bytes(), &Zones::default()).unwrap().len(), MAX_POLICIES);
+    }
+
+    #[test]
     fn nesting_and_aliases_are_bounded() {
         let aliases = format!("a: &a '1/s{}'\nb: [{}]", " ".repeat(1_000), "*a,".repeat(1_100));
         assert_errors(
             policies,
             &[
                 (&aliases, "line 2, with its aliases written out: policies must fit in"),
+                (
+                    &format!("a: [{}]", "1/s,".repeat(200_000)),
+                    "line 1: expected at most 1024 policies",
+                ),
                 (&"[".repeat(1 << 20), FORM),
                 (&"- ".repeat(1 << 19), FORM),
                 (&"{policies: ".repeat(1 << 16), FORM),
