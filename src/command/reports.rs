@@ -2,7 +2,7 @@
 
 use super::{Client, Module, Output, wrong_arity};
 use crate::error::{Error, Result};
-use crate::stats::{Cursor, Event, EventTypes, Filter, Glob, KEPT_EVENTS, Stats};
+use crate::stats::{Cursor, Details, Event, EventTypes, Filter, Glob, KEPT_EVENTS, Stats};
 use crate::units::{Instant, Span};
 use crate::words::{self, Words, is, once};
 
@@ -106,21 +106,74 @@ pub fn events<C: Client>(stats: &Stats, client: &C, args: &[C::Arg]) -> Result<(
 
 fn write_event(out: &impl Output, event: &Event, id: Cursor, verbose: bool) {
     let unix_ms = |time: Instant| out.count(time.micros() / 1_000);
-    out.map(if verbose { 7 } else { 4 });
+    out.map(if verbose { 13 } else { 4 });
     out.bytes(b"time_ms");
     unix_ms(event.time);
-    out.bytes(b"type");
-    out.bytes(event.event_type.name().as_bytes());
-    out.bytes(b"key");
-    out.bytes_or_null(event.key.as_deref());
-    out.bytes(b"policy");
-    out.bytes_or_null(event.policy.as_deref().map(str::as_bytes));
+    out.named("type").bytes(event.event_type.name().as_bytes());
+    out.named("key").bytes_or_null(event.key.as_deref());
+    out.named("policy").bytes_or_null(event.policy.as_deref().map(str::as_bytes));
     if verbose {
         out.bytes(b"until_ms");
         event.until.map_or_else(|| out.null(), unix_ms);
-        out.bytes(b"user");
-        out.bytes_or_null(event.user.as_deref());
-        out.bytes(b"id");
-        out.bytes(id.to_string().as_bytes());
+        out.named("user").bytes_or_null(event.user.as_deref());
+        out.named("id").bytes(id.to_string().as_bytes());
+        write_details(out, event.details.as_deref().unwrap_or(&Details::default()));
+    }
+}
+
+fn write_details(out: &impl Output, details: &Details) {
+    let integer = |name, value: Option<i64>| match value {
+        Some(value) => out.named(name).integer(value),
+        None => out.named(name).null(),
+    };
+    out.named("rule").bytes_or_null(details.rule.as_deref().map(str::as_bytes));
+    integer("cost", details.cost.map(u64::cast_signed));
+    integer("wait_ms", details.wait_ms);
+    integer("percent", details.percent.map(i64::from));
+    out.named("grant").bytes_or_null(details.grant.as_deref());
+    out.named("unit").bytes_or_null(details.unit.as_deref().map(str::as_bytes));
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+
+    use super::*;
+
+    /// Each element as text.
+    impl Output for RefCell<Vec<String>> {
+        fn array(&self, _: usize) {}
+
+        fn map(&self, _: usize) {}
+
+        fn integer(&self, value: i64) {
+            self.borrow_mut().push(value.to_string());
+        }
+
+        fn bytes(&self, value: &[u8]) {
+            self.borrow_mut().push(value.escape_ascii().to_string());
+        }
+
+        fn null(&self) {
+            self.bytes(b"nil");
+        }
+
+        fn error(&self, _: &Error) {}
+    }
+
+    #[test]
+    fn each_detail_follows_its_name() {
+        let details = Details {
+            rule: Some("5/s".into()),
+            cost: Some(7),
+            wait_ms: Some(-1),
+            percent: Some(80),
+            grant: Some(b"order-81"[..].into()),
+            unit: Some("tokens".into()),
+        };
+        let out = RefCell::<Vec<String>>::default();
+        write_details(&out, &details);
+        let expected = "rule 5/s cost 7 wait_ms -1 percent 80 grant order-81 unit tokens";
+        assert_eq!(out.into_inner().join(" "), expected);
     }
 }

@@ -361,8 +361,8 @@ pub const COMMANDS: &[Command] = &[
     Command {
         name: "rl.events",
         action: Action::Events,
-        summary: "Returns this node's refusals, bans, unbans and policy changes after a cursor.",
-        complexity: "O(N) for N events examined, at most 10,000",
+        summary: "Returns this node's refusals, warnings, bans and other events after a cursor.",
+        complexity: "O(N) for N events examined, at most 10,000 of each type",
         since: "0.1.0",
         arity: -2,
         class: REVEALS,

@@ -16,7 +16,7 @@ use std::rc::Rc;
 
 use arrayvec::ArrayVec;
 
-pub use events::{Cursor, Event, EventTypes, Filter, KEPT_EVENTS};
+pub use events::{Cursor, Details, Event, EventTypes, Filter, KEPT_EVENTS};
 pub use glob::Glob;
 
 use crate::algorithm::Kind;

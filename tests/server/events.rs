@@ -118,7 +118,7 @@ fn type_picks_events_and_combines_with_match() {
     for (options, expected) in [
         ("TYPE limited", "a1"),
         ("TYPE banned", "a2 b1"),
-        ("TYPE unbanned", ""),
+        ("TYPE unbanned,warned,assigned,unassigned,granted,revoked,reset", ""),
         ("TYPE policies,shadowed", "nil b2"),
         ("type 'Banned, LIMITED,banned'", "a1 a2 b1"),
         ("MATCH b* TYPE banned", "b1"),
@@ -135,13 +135,14 @@ fn verbose_adds_a_bans_end_and_an_id_to_resume_from() {
     refuse(&mut client, ["bob"]);
     let (cursor, events) = read(&mut client, "0 VERBOSE");
     let id = events[0].field("id");
+    let no_details = "rule nil cost nil wait_ms nil percent nil grant nil unit nil";
     assert_eq!(
         events.iter().map(Reply::to_string).collect::<Vec<_>>(),
         [
             format!("type banned key ann policy nil until_ms 1800003600000 user nil id {id}"),
             format!("type limited key bob policy nil until_ms nil user nil id {cursor}"),
         ]
-        .map(|fields| format!("time_ms 1800000000000 {fields}"))
+        .map(|fields| format!("time_ms 1800000000000 {fields} {no_details}"))
     );
     assert_eq!(keys(&mut client, &id.to_string()), ["bob"]);
 }
@@ -161,8 +162,10 @@ fn a_flood_of_refusals_pushes_out_no_ban_or_policy_change() {
     assert_eq!(keys(&mut client, &format!("{second} {audit}")), ["nil", "late"]);
     for wider in ["", "TYPE banned,limited"] {
         client.check_error(&format!("RL.EVENTS {start} {wider}"), "events were lost");
-        assert_eq!(keys(&mut client, &format!("0 {wider} COUNT 1")), ["15001"]);
     }
+    let (next, _) = read(&mut client, "0 COUNT 1");
+    assert_eq!(keys(&mut client, &format!("{next} COUNT 3")), ["nil", "15000", "15001"]);
+    assert_eq!(keys(&mut client, "0 TYPE banned,limited COUNT 2"), ["early", "15000"]);
 }
 
 #[test]
@@ -219,6 +222,7 @@ fn bad_cursors_types_and_patterns_are_clear_errors() {
     for (arguments, error) in [
         ("17", "invalid cursor '17': expected 0, $ or a cursor"),
         ("1-2-3", "invalid cursor"),
+        ("1.65536-3", "invalid cursor"),
         ("''", "invalid cursor"),
         (&format!("{cursor}9"), "past the latest event"),
         ("0 MATCH [ab", "a ] to close each ["),
@@ -227,7 +231,7 @@ fn bad_cursors_types_and_patterns_are_clear_errors() {
         ("0 MATCH", "missing MATCH pattern"),
         ("0 COUNT 0", "invalid COUNT '0'"),
         ("0 COUNT 1 COUNT 2", "repeats"),
-        ("0 TYPE", "missing TYPE: expected limited, shadowed, banned, unbanned or policies"),
+        ("0 TYPE", "missing TYPE: expected limited, shadowed, banned, unbanned, policies, warned"),
         ("0 TYPE banned,ban", "invalid TYPE 'ban': expected limited,"),
         ("0 TYPE banned,", "invalid TYPE ''"),
         (&format!("0 TYPE {}banned", "banned,".repeat(20)), "invalid TYPE"),
