@@ -81,6 +81,10 @@ impl Error {
         Self::with_code(self.0.code, format_args!("{}; {hint}", self.0.text))
     }
 
+    pub(crate) fn code(&self) -> &str {
+        self.0.code
+    }
+
     /// The message without its code.
     pub(crate) fn text(&self) -> &str {
         &self.0.text

@@ -92,7 +92,7 @@ pub struct Write {
 #[derive(Debug, PartialEq, Eq)]
 pub enum Change {
     /// The string that the draft holds.
-    String(WriteKind, Expiry),
+    String(WriteKind, Option<Expiry>),
     Members(Box<Members>),
     Delete,
 }
@@ -130,8 +130,10 @@ impl Write {
 pub struct Expiry(u64);
 
 impl Expiry {
-    pub fn after(lapses_at: Instant) -> Self {
-        Self(round_up(lapses_at.micros(), Span::SECOND.micros()))
+    /// `None` for [`Instant::NEVER`].
+    pub fn after(lapses_at: Instant) -> Option<Self> {
+        (lapses_at != Instant::NEVER)
+            .then_some(Self(round_up(lapses_at.micros(), Span::SECOND.micros())))
     }
 
     pub fn seconds(self) -> u64 {

@@ -88,6 +88,8 @@ impl Instant {
     pub const LAST: Self = Self(1 << 53);
     /// The last that a key can hold. Turns and bans run ahead of the clock.
     pub const LAST_STORED: Self = Self(1 << 54);
+    /// Stands for the end of something that has none.
+    pub const NEVER: Self = Self(1 << 55);
 
     pub const fn from_micros(micros: u64) -> Self {
         Self(micros)

@@ -1,5 +1,9 @@
 //! A limit of a plan, and the shape by which it finds its meter.
 
+use std::rc::Rc;
+
+use arrayvec::ArrayVec;
+
 use crate::algorithm::{Kind, Period, Rule};
 use crate::error::{Error, Result};
 use crate::stored::{Fields, Put, ensure_intact};
@@ -8,12 +12,16 @@ use crate::units::Span;
 /// The most limits in a plan.
 pub const MAX_LIMITS: usize = 8;
 
+pub const MAX_MARKS: usize = 4;
+
 /// The bits of a meter's code that belong to its shape.
 const KIND: u8 = 0x0F;
 const SHADOW: u8 = 0x10;
 const HAS_UNIT: u8 = 0x20;
 
 const MAX_UNIT_BYTES: usize = 64;
+
+pub type Plan = Rc<[Limit]>;
 
 #[derive(Clone, Debug)]
 pub struct Limit {
@@ -22,6 +30,10 @@ pub struct Limit {
     pub unit: Option<Box<str>>,
     pub shadow: bool,
     pub penalty: Option<Penalty>,
+    /// Whether it may draw on the credit of its unit.
+    pub credit: bool,
+    /// The percentages of `WARN`, from the lowest.
+    pub marks: ArrayVec<u8, MAX_MARKS>,
 }
 
 /// `BAN length [ESCALATE longest]`.
@@ -40,6 +52,11 @@ impl Limit {
     /// The most units available at once.
     pub fn size(&self) -> u64 {
         self.rule.numbers.limit
+    }
+
+    /// Whether it refuses everything, whatever the account holds.
+    pub fn is_closed(&self) -> bool {
+        self.size() == 0 && !self.credit
     }
 
     pub fn is_lease(&self) -> bool {

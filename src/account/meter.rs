@@ -1,14 +1,16 @@
 //! A meter: the units that a caller has used under one shape, and the turns booked on it.
 //!
 //! ```text
-//! | code | period | [unit] | [fixed turn: 7 | 3] | [column: 1] | [renumbered: 7 | rate] | usage | [tickets] |
+//! | code | period | [unit] | [fixed turn: 7 | 3] | [column: 1] | [renumbered: 7 | rate] | usage |
+//! | [tickets] | [warning] |
 //! ```
 
 use std::ops::Range;
 
-use super::limit::Shape;
+use super::limit::{Limit, Shape};
 use super::receipts::{Charged, MAX_COLUMNS};
 use super::tickets::{MAX_TICKETS, Tickets};
+use super::warning::Warning;
 use crate::algorithm::{Kind, Numbers, Period, Surplus, Terms, Usage, Verdict, too_deep};
 use crate::error::Result;
 use crate::stored::{Draft, Fields, Put, code, ensure_intact};
@@ -36,6 +38,7 @@ pub struct Meter<'a> {
     /// The number by which receipts refer to it.
     pub(super) column: Option<u8>,
     renumbered: Option<Renumbered>,
+    warning: Option<Warning>,
     pub(super) state: State,
 }
 
@@ -69,6 +72,7 @@ impl<'a> Meter<'a> {
             tickets: None,
             column: None,
             renumbered: None,
+            warning: None,
             state,
         }
     }
@@ -99,7 +103,17 @@ impl<'a> Meter<'a> {
             false => usage.end_if_empty(),
         }
         fixed_turn.inspect(|turn| usage.advance(*turn));
-        Ok(Self { shape, usage, fixed_turn, tickets, column, renumbered, state: State::AsStored })
+        let warning = fields.skip(code::WARNING).then(|| Warning::read(fields)).transpose()?;
+        Ok(Self {
+            shape,
+            usage,
+            fixed_turn,
+            tickets,
+            column,
+            renumbered,
+            warning,
+            state: State::AsStored,
+        })
     }
 
     pub(super) fn write(&self, draft: &mut Draft) -> Result<()> {
@@ -118,9 +132,12 @@ impl<'a> Meter<'a> {
             }
         }
         self.usage.write(draft)?;
-        let Some(tickets) = &self.tickets else { return Ok(()) };
-        draft.head.push(code::TICKETS);
-        tickets.write(draft)
+        if let Some(tickets) = &self.tickets {
+            draft.head.push(code::TICKETS);
+            tickets.write(draft)?;
+        }
+        self.warning.inspect(|warning| warning.write(draft.head.byte(code::WARNING)));
+        Ok(())
     }
 
     /// Brings the meter to a call's `numbers` and time. `receipts_written` is when the key's receipts
@@ -156,6 +173,7 @@ impl<'a> Meter<'a> {
     /// Charges the tickets that are due, and drops the units that have lapsed.
     pub fn advance(&mut self, now: Instant) {
         self.fixed_turn.take_if(|turn| *turn <= now);
+        self.warning.take_if(|warning| warning.until <= now);
         if let Some(tickets) = &mut self.tickets {
             if tickets.charge_due(&mut self.usage, now) >= LONG_CATCH_UP {
                 self.state = self.state.max(State::Unsaved);
@@ -175,6 +193,15 @@ impl<'a> Meter<'a> {
 
     pub fn booked(&self) -> u64 {
         self.tickets.as_deref().map_or(0, Tickets::units)
+    }
+
+    pub fn last_turn(&self) -> Option<Instant> {
+        self.tickets.as_deref().and_then(Tickets::last_turn).or(self.fixed_turn)
+    }
+
+    /// The units in use past the limit.
+    pub fn debt(&self) -> u64 {
+        self.used().saturating_sub(self.numbers().limit)
     }
 
     /// Whole units that could be taken now.
@@ -208,11 +235,12 @@ impl<'a> Meter<'a> {
         self.down_to(0)
     }
 
-    pub(super) fn lapses_at(&self) -> Option<Instant> {
-        match &self.tickets {
+    pub fn lapses_at(&self) -> Option<Instant> {
+        let lapse = match &self.tickets {
             Some(tickets) => tickets.lapses_at(&self.usage),
             None => self.usage.lapses_at().max(self.fixed_turn),
-        }
+        };
+        lapse.max(self.warning.map(|warning| warning.until))
     }
 
     pub fn is_live(&self, now: Instant) -> bool {
@@ -280,6 +308,18 @@ impl<'a> Meter<'a> {
         Ok(())
     }
 
+    /// The mark of `limit` that a charge dated `at` has reached, if it has not warned yet. One that
+    /// `waited` for this meter is in the window of the last turn.
+    pub fn warn(&mut self, limit: &Limit, at: Instant, waited: bool) -> Option<u8> {
+        let used = match self.tickets.as_deref().filter(|_| waited) {
+            Some(tickets) => tickets.used_at_last_turn(),
+            None => self.used() + self.booked(),
+        };
+        let until =
+            self.window().map(|window| window.end).filter(|end| at < *end).or(self.reset_at())?;
+        Warning::note(&mut self.warning, limit, used, at, until)
+    }
+
     pub fn refund(&mut self, units: u64, age: Option<Span>) -> bool {
         let any = self.change(Instant::EPOCH, |meter| meter.usage.refund(units, age));
         if any {
@@ -294,7 +334,7 @@ impl<'a> Meter<'a> {
         let latest =
             surpluses.iter().map(|(_, charged)| charged.at).max().unwrap_or(Instant::EPOCH);
         self.change(latest, |meter| {
-            for &(units, Charged { units: of, at }) in surpluses {
+            for &(units, Charged { units: of, at, .. }) in surpluses {
                 if booked && meter.tickets.as_mut().is_some_and(|tickets| tickets.lower(at, units))
                 {
                     continue;

@@ -8,6 +8,8 @@
 //! | the ban | at most one | [`ban`] |
 //! | leases | at most one | [`leases`] |
 //! | receipts | at most one | [`receipts`] |
+//! | assignments | at most one | [`assignments`] |
+//! | grants | at most one | [`grants`], [`credit`] |
 //! | a state of format version 1, not yet taken up | at most one | [`legacy`] |
 //!
 //! For example, `RL.TAKE k "GCRA 10 1s, FIXED 100 1h" COST 3` at 2027-01-15 08:00 stores:
@@ -27,7 +29,10 @@
 //! [`records`] reads an account and drafts its next value. This file has the changes that touch
 //! several of its parts.
 
+mod assignments;
 mod ban;
+mod credit;
+mod grants;
 mod leases;
 mod legacy;
 mod limit;
@@ -35,25 +40,30 @@ mod meter;
 mod receipts;
 mod records;
 mod tickets;
+mod warning;
 
 use smallvec::SmallVec;
 
+pub use assignments::{Assignment, Assignments};
 pub use ban::Ban;
+pub use credit::Cover;
+pub use grants::{Grant, Grants, Unit};
 pub use leases::{Leases, MAX_LEASES};
 pub use legacy::Version1State;
-pub use limit::{Limit, MAX_LIMITS, Penalty, Shape};
+pub use limit::{Limit, MAX_LIMITS, MAX_MARKS, Penalty, Plan, Shape};
 pub use meter::Meter;
-pub use receipts::{Charged, Found, Id, Receipt, Receipts};
+pub use receipts::{Charged, Draw, Found, Id, Receipt, Receipts};
 
 use crate::algorithm::Terms;
 use crate::error::{Error, Result};
 use crate::stored::Fields;
-use crate::units::{Instant, Span};
+use crate::units::{Instant, MAX_IN_USE, Span};
 use meter::State;
 use receipts::MAX_COLUMNS;
 
 const MAX_LIVE_METERS: usize = 30;
 
+/// Borrowing a part mutably counts as a change, so the key will be written.
 pub struct Account<'a> {
     /// The time of the call.
     pub now: Instant,
@@ -70,6 +80,8 @@ pub struct Account<'a> {
     ban: Option<Ban>,
     leases: Option<Box<Leases<'a>>>,
     receipts: Option<Box<Receipts<'a>>>,
+    assignments: Option<Box<Assignments<'a>>>,
+    grants: Option<Box<Grants<'a>>>,
     version_1: Option<Box<Version1State<'a>>>,
     /// Whether anything but a meter has changed.
     changed: bool,
@@ -92,7 +104,7 @@ impl<'a> Account<'a> {
             self.meters.len() - 1
         });
         let meter = &mut self.meters[index];
-        let numbers = if limit.rule.is_closed() { meter.numbers() } else { numbers };
+        let numbers = if limit.is_closed() { meter.numbers() } else { numbers };
         meter.open(numbers, self.now, self.receipts.as_deref().map(Receipts::written));
         index
     }
@@ -130,7 +142,7 @@ impl<'a> Account<'a> {
     }
 
     /// Bans the key until at least `until`. Turns that are still to come lose their receipts and
-    /// leases, so that their callers book anew and do not all go when the ban ends.
+    /// leases, so that their callers book anew and do not all go when the ban ends. Their credit goes back.
     pub fn ban_until(&mut self, until: Instant) {
         let (now, was_banned) = (self.now, self.banned_until().is_some());
         if until <= self.banned_until().unwrap_or(now) {
@@ -142,6 +154,7 @@ impl<'a> Account<'a> {
             let mut voided = receipts.void_turns_after(now);
             voided.sort_unstable_by_key(|receipt| receipt.id);
             self.free_leases(|id| voided.binary_search_by_key(&id, |receipt| receipt.id).is_ok());
+            self.return_all(voided.iter().filter_map(|receipt| receipt.draw));
         }
     }
 
@@ -153,9 +166,43 @@ impl<'a> Account<'a> {
         ban.until
     }
 
-    /// Lifts the ban and forgets the count of bans.
-    pub fn unban(&mut self) {
+    /// Lifts the ban and forgets the count of bans. Says whether the key was banned.
+    pub fn unban(&mut self) -> bool {
+        let was_banned = self.banned_until().is_some();
         self.changed |= self.ban.take().is_some();
+        was_banned
+    }
+
+    /// Refunds every meter's units in use, and forgets the count of bans. Says whether there were any.
+    pub fn reset(&mut self) -> bool {
+        let (now, mut any) = (self.now, self.version_1.take().is_some());
+        for meter in self.meters.iter_mut().filter(|meter| meter.is_live(now)) {
+            meter.open(meter.numbers(), now, None);
+            any |= meter.refund(2 * MAX_IN_USE, None);
+        }
+        if let Some(ban) = self.ban.as_mut().filter(|ban| ban.count > 0) {
+            (*ban, any) = (Ban::until(ban.until), true);
+        }
+        self.changed |= any;
+        any
+    }
+
+    pub fn assignments(&self) -> Option<&Assignments<'a>> {
+        self.assignments.as_deref()
+    }
+
+    pub fn assignments_mut(&mut self) -> &mut Assignments<'a> {
+        self.changed = true;
+        self.assignments.get_or_insert_default()
+    }
+
+    pub fn grants(&self) -> Option<&Grants<'a>> {
+        self.grants.as_deref()
+    }
+
+    pub fn grants_mut(&mut self) -> &mut Grants<'a> {
+        self.changed = true;
+        self.grants.get_or_insert_with(|| Grants::none(self.now).into())
     }
 
     pub fn leases(&self) -> Option<&Leases<'a>> {
@@ -177,7 +224,6 @@ impl<'a> Account<'a> {
         self.receipts.as_deref()
     }
 
-    /// This counts as a change, so the key will be written.
     pub fn receipts_mut(&mut self) -> &mut Receipts<'a> {
         self.changed = true;
         self.receipts.get_or_insert_with(|| Receipts::none(self.now).into())
@@ -235,7 +281,8 @@ impl<'a> Account<'a> {
     pub fn cancel_tickets<'r>(&mut self, receipts: impl Iterator<Item = &'r Receipt> + Clone) {
         for meter in self.meters.iter_mut().filter(|meter| meter.state == State::AsStored) {
             let charges = receipts.clone().filter_map(|receipt| receipt.charge(meter.column?)?);
-            let mut surpluses: Vec<_> = charges.map(|charged| (charged.units, charged)).collect();
+            let mut surpluses: Vec<_> =
+                charges.map(|charged| (charged.units - charged.credited, charged)).collect();
             surpluses.retain(|(units, _)| *units > 0);
             // `LEAKY` gives back only its newest turn.
             surpluses.sort_unstable_by_key(|(_, charged)| std::cmp::Reverse(charged.at));
@@ -253,7 +300,10 @@ impl<'a> Account<'a> {
             ids.iter().flat_map(|id| receipts.find(*id, Instant::EPOCH)).collect();
         found.retain(|(_, receipt)| !receipt.is_settled);
         found.sort_unstable_by_key(|(row, _)| *row);
-        found.iter().for_each(|(row, _)| receipts.settle(*row));
+        let draws: Vec<_> =
+            found.iter_mut().filter_map(|(_, receipt)| receipt.draw.take()).collect();
+        found.iter().for_each(|found| receipts.settle(found));
+        self.return_all(draws.into_iter());
         self.cancel_tickets(found.iter().map(|(_, receipt)| receipt));
     }
 

@@ -4,7 +4,9 @@ use smallvec::SmallVec;
 
 use super::legacy::{Version1, Version1State, version_2};
 use super::meter::State;
-use super::{Account, Ban, Leases, MAX_COLUMNS, MAX_LIVE_METERS, Meter, Receipts, Shape};
+use super::{
+    Account, Assignments, Ban, Grants, Leases, MAX_COLUMNS, MAX_LIVE_METERS, Meter, Receipts, Shape,
+};
 use crate::error::{Error, Result};
 use crate::keyspace::{Change, Expiry, Key, Value, Write};
 use crate::standalone::wrong_type;
@@ -26,6 +28,8 @@ impl<'a> Account<'a> {
             ban: None,
             leases: None,
             receipts: None,
+            assignments: None,
+            grants: None,
             version_1: None,
             changed: false,
         };
@@ -69,6 +73,10 @@ impl<'a> Account<'a> {
                 }
                 code::LEASES => self.leases = Some(Leases::read(fields, now)?.into()),
                 code::RECEIPTS => self.receipts = Some(Receipts::read(fields, now)?.into()),
+                code::ASSIGNMENTS => {
+                    self.assignments = Some(Assignments::read(fields, now)?.into())
+                }
+                code::GRANTS => self.grants = Some(Grants::read(fields, now)?.into()),
                 code::VERSION_1 => {
                     self.version_1 =
                         Some(Version1State::read(fields)?).filter(|old| old.is_live(now));
@@ -131,6 +139,16 @@ impl<'a> Account<'a> {
             draft.head.push(code::RECEIPTS);
             receipts.write(draft)?;
             lapses_at = lapses_at.max(receipts.lapses_at());
+        }
+        if let Some(assignments) = self.assignments().filter(|all| !all.names.is_empty()) {
+            draft.head.push(code::ASSIGNMENTS);
+            assignments.write(draft)?;
+            lapses_at = lapses_at.max(assignments.lapses_at());
+        }
+        if let Some(grants) = self.grants().filter(|grants| grants.lapses_at() > now) {
+            draft.head.push(code::GRANTS);
+            grants.write(draft)?;
+            lapses_at = lapses_at.max(Some(grants.lapses_at()));
         }
         if let Some(old) = &self.version_1 {
             draft.head.push(code::VERSION_1);

@@ -66,6 +66,11 @@ impl<'a> Tickets<'a> {
         self.list.newest()
     }
 
+    /// Not for a log.
+    pub fn used_at_last_turn(&self) -> u64 {
+        self.ahead.as_ref().map_or(0, |ahead| ahead.used())
+    }
+
     /// The first instant, from the last turn on, at which at most so many `units` are in use.
     pub fn down_to(&self, past: &Usage, units: u64) -> Option<Instant> {
         let room = match past {

@@ -26,6 +26,9 @@ use crate::error::Result;
 use crate::stored::{Draft, Fields, Put, ensure_intact};
 use crate::units::{Instant, MAX_IN_USE, Span};
 
+/// Stands for the numbers of a prepaid limit, whose window holds only debt.
+const PREPAID: u8 = 1;
+
 #[derive(Clone)]
 pub struct Window {
     limit: u64,
@@ -66,7 +69,10 @@ impl Algorithm for Window {
     /// Where there is no window, it stores one that has just ended.
     fn write(&self, draft: &mut Draft) -> Result<()> {
         let (head, start) = (&mut draft.head, self.end - self.period.length());
-        self.numbers().write(head);
+        match self.limit {
+            0 => head.push(PREPAID),
+            _ => self.numbers().write(head),
+        }
         head.number(self.used);
         match self.period {
             Period::Every(_) | Period::Aligned(_) => head.instant(start),
@@ -139,7 +145,8 @@ impl Algorithm for Window {
 
 impl Track for Window {
     fn read(period: Period, fields: &mut Fields) -> Result<Self> {
-        let (limit, used) = (Numbers::read(fields)?.limit, fields.units()?);
+        let limit = if fields.skip(PREPAID) { 0 } else { Numbers::read(fields)?.limit };
+        let used = fields.units()?;
         let (start, length) = match period {
             Period::Local(..) | Period::Months(..) => {
                 (Instant::EPOCH + fields.span()?, fields.span()?)

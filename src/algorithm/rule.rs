@@ -40,11 +40,6 @@ impl Rule {
         let numbers = Numbers { limit, rate };
         Ok(Self { kind, period: Period::Every(period), numbers, calendar: None, anchor: None })
     }
-
-    /// A limit of zero refuses everything.
-    pub fn is_closed(&self) -> bool {
-        self.numbers.limit == 0
-    }
 }
 
 /// The most tokens that come back within the horizon.
@@ -159,15 +154,15 @@ impl Period {
 #[derive(Clone, Copy)]
 pub struct Terms<'r> {
     pub rule: &'r Rule,
-    /// The call's own, which is only for months. There it overrides the rule's.
-    pub anchor: Option<&'r Anchor>,
+    /// The call's own or its assignment's, which is only for months. There it overrides the rule's.
+    pub anchor: Option<Anchor>,
 }
 
 impl Terms<'_> {
     /// The fixed window that a unit taken at `instant` opens or falls in.
     pub fn window(self, instant: Instant) -> Range<Instant> {
         let of_call = self.anchor.filter(|_| matches!(self.rule.period, Period::Months(..)));
-        self.anchored_window(instant, of_call.copied().or(self.rule.anchor))
+        self.anchored_window(instant, of_call.or(self.rule.anchor))
     }
 
     pub fn anchored_window(self, instant: Instant, anchor: Option<Anchor>) -> Range<Instant> {

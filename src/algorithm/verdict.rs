@@ -49,9 +49,6 @@ impl Verdict {
 
     /// The answer while a ban lasts `until` then.
     pub fn under_ban(self, until: Instant) -> Self {
-        match self {
-            Self::Later(retry) => Self::Later(retry.max(until)),
-            _ => Self::Later(until),
-        }
+        self.max(Self::Later(until))
     }
 }

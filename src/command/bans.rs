@@ -2,8 +2,8 @@
 
 use super::reply::millis_until;
 use super::{Client, Module, wrong_arity};
-use crate::engine::ban::{self, Bans};
 use crate::error::Result;
+use crate::stats::{Event, EventType};
 use crate::units::Span;
 use crate::words::{self, Words};
 
@@ -17,10 +17,16 @@ pub fn ban<C: Client>(module: &Module, client: &mut C, args: &[C::Arg]) -> Resul
         || Words::new(&args[1..]).duration_with_unit("") == Ok(Span::ZERO);
     let length = if is_zero { Span::ZERO } else { words::duration("duration", length.as_ref())? };
     let now = client.now();
-    let Bans { before, after } =
-        module.with_write(|write| ban::set(client, key, Some(now + length), now, write))?;
+    let (before, after) = module.edit(client, key, |account| {
+        let before = account.banned_until();
+        account.ban_until(now + length);
+        Ok((before, account.banned_until()))
+    })?;
     if let Some(until) = after.filter(|_| after != before) {
-        module.stats.borrow_mut().note_ban(key.as_ref(), until, client.user().as_deref(), now);
+        module.announce(
+            client,
+            Event { until: after, ..Event::on(EventType::Banned, key.as_ref(), None, now) },
+        );
         client.refuse_held(key, until);
     }
     client.count(millis_until(after, now));
@@ -32,11 +38,10 @@ pub fn unban<C: Client>(module: &Module, client: &mut C, args: &[C::Arg]) -> Res
     let [key] = args else {
         return Err(wrong_arity("key"));
     };
-    let now = client.now();
-    let Bans { before, .. } = module.with_write(|write| ban::set(client, key, None, now, write))?;
-    if before.is_some() {
-        module.stats.borrow_mut().note_unban(key.as_ref(), client.user().as_deref(), now);
+    let was_banned = module.edit(client, key, |account| Ok(account.unban()))?;
+    if was_banned {
+        module.announce(client, Event::on(EventType::Unbanned, key.as_ref(), None, client.now()));
     }
-    client.integer(before.is_some().into());
+    client.integer(was_banned.into());
     Ok(())
 }

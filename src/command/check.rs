@@ -8,7 +8,6 @@ use super::grammar::{self, MAX_PLAN_BYTES, Options};
 use super::resolve::resolve;
 use super::serve::serve;
 use super::{Client, Module, wrong_arity};
-use crate::engine::Charge;
 use crate::error::{Error, Quoted, Result};
 use crate::keyspace::MAX_KEYS;
 use crate::words::{self, Words, is};
@@ -71,9 +70,9 @@ fn charge_triples<C: Client>(
         .map(|(index, [_, text, _])| resolve(text.as_ref(), module).map_err(place(index)));
     let plans = resolved.collect::<Result<ArrayVec<_, MAX_KEYS>>>()?;
     let mut charges = ArrayVec::<_, MAX_KEYS>::new();
-    for (index, ([key, _, cost], (policy, plan))) in triples.iter().zip(&plans).enumerate() {
+    for (index, ([key, _, cost], plan)) in triples.iter().zip(&plans).enumerate() {
         let cost = grammar::cost("cost", cost.as_ref()).map_err(place(index))?;
-        charges.push(Charge::new(key, plan, cost, *policy));
+        charges.push(plan.charge(key, cost));
     }
     if let Some(index) = first_repeat(triples.iter().map(|[key, ..]| key.as_ref()), module) {
         let cure = "put its limits in one plan, as in \"GCRA 10 1s, FIXED 1000 1h\"";

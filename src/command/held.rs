@@ -30,7 +30,7 @@ impl Held {
         // The deciding wait is the longest only in whole milliseconds.
         let turn = result.limits.iter().map(|limit| limit.outcome.verdict).max()?.turn()?;
         let (key, plan) = match &request.charges[0] {
-            charge if form.verbose => (charge.key.as_ref().into(), charge.plan.into()),
+            charge if form.verbose => (charge.key.as_ref().into(), charge.plan().into()),
             _ => Default::default(),
         };
         let id = request.id().unwrap_or(request.private_id);

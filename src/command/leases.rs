@@ -16,7 +16,7 @@ pub fn acquire<C: Client>(module: &Module, client: &mut C, args: &[C::Arg]) -> R
     let now = client.now();
     let wanted = Acquire { limit, ttl, holder: holder(name.as_ref())? };
     let outcome = module.with_write(|write| lease::acquire(client, key, wanted, now, write))?;
-    module.count(Kind::Lease, key, &outcome, now);
+    module.count_standalone(Kind::Lease, key, &outcome, now);
     reply::five(client, 5, &outcome, now);
     Ok(())
 }

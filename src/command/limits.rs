@@ -6,9 +6,8 @@ use super::reply::wait_ms;
 use super::resolve::resolve;
 use super::serve::{decide, serve};
 use super::{Client, Module, wrong_arity};
-use crate::algorithm::Kind;
-use crate::engine::Charge;
-use crate::error::{Error, Result};
+use crate::engine::{Batch, Charge};
+use crate::error::Result;
 use crate::words::Words;
 
 const MAX_MTAKE_KEYS: usize = 1_000;
@@ -27,7 +26,7 @@ pub fn one_limit<C: Client>(
     let (key, rest) = args.split_first().ok_or_else(|| wrong_arity("a key and a rule"))?;
     let mut options = Options::default();
     let plan = [grammar::limit(family, Words::new(rest), Some(&mut options), &module.zones)?];
-    let charge = Charge::new(key, &plan, options.take_cost(), None);
+    let charge = Charge::new(key, &plan, options.take_cost());
     serve(module, client, &mut [charge], &options, false)
 }
 
@@ -36,10 +35,10 @@ pub fn take<C: Client>(module: &Module, client: &mut C, args: &[C::Arg]) -> Resu
     let [key, text, rest @ ..] = args else {
         return Err(wrong_arity("key plan [options]"));
     };
-    let (policy, plan) = resolve(text.as_ref(), module)?;
+    let plan = resolve(text.as_ref(), module)?;
     let mut options = Options::default();
     options.read_all(Words::new(rest))?;
-    let charge = Charge::new(key, &plan, options.take_cost(), policy);
+    let charge = plan.charge(key, options.take_cost());
     serve(module, client, &mut [charge], &options, false)
 }
 
@@ -51,30 +50,30 @@ pub fn mtake<C: Client>(module: &Module, client: &mut C, args: &[C::Arg]) -> Res
     if !(1..=MAX_MTAKE_KEYS).contains(&keys.len()) {
         return Err(wrong_arity(&format!("a plan and 1 to {MAX_MTAKE_KEYS} keys")));
     }
-    let (policy, plan) = resolve(text.as_ref(), module)?;
-    if plan.iter().any(|limit| {
-        matches!(limit.rule.kind, Kind::Leaky | Kind::Lease)
-            && !limit.rule.is_closed()
-            && !limit.shadow
-    }) {
-        return Err(Error::new("RL.MTAKE takes no LEAKY or LEASE limit; use RL.TAKE for each key"));
-    }
+    let plan = resolve(text.as_ref(), module)?;
     // The reply starts only once every key has its answer, so that a panic can't leave it short.
     let (mut waits, mut rewritten) = (Vec::with_capacity(keys.len()), 0);
     for key in keys {
-        let charges = &mut [Charge::new(key, &plan, Default::default(), policy)];
-        let is_rationed = rewritten >= MAX_REWRITTEN_BYTES;
+        let charges = &mut [plan.charge(key, Default::default())];
+        let batch = Some(Batch { is_rationed: rewritten >= MAX_REWRITTEN_BYTES });
         waits.push(decide(
             module,
             client,
             charges,
             &Options::default(),
-            is_rationed,
+            batch,
             |client, _, results| {
                 rewritten += results[0].rewritten;
                 wait_ms(results[0].deciding().outcome.verdict, client.now())
             },
         ));
+    }
+    // What a plan means can depend on the key. If it is wrong for them all, it is the call's error.
+    if waits.iter().all(Result::is_err)
+        && let Some(index) =
+            waits.iter().position(|wait| wait.as_ref().is_err_and(|error| error.code() == "ERR"))
+    {
+        return waits.swap_remove(index).map(drop);
     }
     client.array(waits.len());
     for wait in waits {

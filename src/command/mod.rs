@@ -2,6 +2,8 @@
 
 mod bans;
 mod check;
+mod counting;
+mod customers;
 mod grammar;
 mod held;
 mod inspect;
@@ -25,12 +27,11 @@ pub use held::Held;
 pub use policies::Policies;
 pub use reply::Output;
 
-use crate::account::Id;
-use crate::algorithm::{Kind, Outcome};
-use crate::engine::{Status, Workspace};
+use crate::account::{Account, Id};
+use crate::engine::{self, Workspace};
 use crate::error::{Error, Quoted, Result};
 use crate::keyspace::{Keyspace, Write};
-use crate::stats::{KeyReport, Stats};
+use crate::stats::{Event, Stats};
 use crate::units::Instant;
 use crate::words::is;
 use table::{Action, COMMANDS};
@@ -109,6 +110,11 @@ impl Module {
             Action::Check { read_only } => check::check(self, client, read_only, args),
             Action::Ban => bans::ban(self, client, args),
             Action::Unban => bans::unban(self, client, args),
+            Action::Assign => customers::assign(self, client, args),
+            Action::Unassign => customers::unassign(self, client, args),
+            Action::Grant => customers::grant(self, client, args),
+            Action::Revoke => customers::revoke(self, client, args),
+            Action::Reset => customers::reset(self, client, args),
             Action::Acquire => leases::acquire(self, client, args),
             Action::Release => leases::release(self, client, args),
             Action::Throttle => throttle::throttle(self, client, args),
@@ -140,12 +146,25 @@ impl Module {
         self.stats.borrow()
     }
 
-    /// Counts a call that had one limit and no policy.
-    fn count(&self, kind: Kind, key: &dyn AsRef<[u8]>, outcome: &Outcome, now: Instant) {
-        let (status, mut stats) = (Status::of(outcome.verdict), self.stats.borrow_mut());
-        stats.count_limit(kind, status);
-        stats.count_key(KeyReport { status, policy: None, key, banned_until: None }, now);
-        stats.count_call(status, now);
+    /// Changes the account in `key` by hand.
+    fn edit<C: Client, T>(
+        &self,
+        client: &mut C,
+        key: &C::Arg,
+        change: impl FnOnce(&mut Account) -> Result<T>,
+    ) -> Result<T> {
+        let (departed, now) = (client.departed(key), client.now());
+        let result =
+            self.with_write(|write| engine::edit(client, key, &departed, now, write, change))?;
+        if !departed.is_empty() {
+            client.forget_departed(key, &departed);
+        }
+        Ok(result)
+    }
+
+    /// Sends the event for such a change, with the caller's ACL user.
+    fn announce(&self, client: &impl Client, event: Event) {
+        self.stats.borrow_mut().send(event.by(client.user().as_deref()));
     }
 
     fn private_id(&self) -> Id {

@@ -22,6 +22,8 @@ pub trait Output {
 
     fn null(&self);
 
+    fn ok(&self);
+
     /// An error as one element of an array.
     fn error(&self, error: &Error);
 
@@ -139,7 +141,7 @@ fn status(results: &[KeyResult], op: Op) -> &'static str {
 }
 
 fn verbose_limit(out: &impl Output, key: &[u8], limit: &Limit, result: &LimitResult, now: Instant) {
-    out.map(FIELDS.len() + 6);
+    out.map(FIELDS.len() + 6 + usize::from(limit.credit) + usize::from(!limit.marks.is_empty()));
     out.named("key").bytes(key);
     out.named("rule").bytes(Canonical(slice::from_ref(limit)).to_string().as_bytes());
     out.named("unit").bytes_or_null(limit.unit.as_deref().map(str::as_bytes));
@@ -147,4 +149,10 @@ fn verbose_limit(out: &impl Output, key: &[u8], limit: &Limit, result: &LimitRes
     named_fields(out, &result.outcome, now);
     out.named("period_ms").count(result.period.millis());
     out.named("next_ms").count(millis_until(result.next_at, now));
+    if limit.credit {
+        out.named("credit").count(result.credit);
+    }
+    if !limit.marks.is_empty() {
+        out.named("warned").count(result.warned.unwrap_or(0).into());
+    }
 }

@@ -158,6 +158,8 @@ mod tests {
             self.bytes(b"nil");
         }
 
+        fn ok(&self) {}
+
         fn error(&self, _: &Error) {}
     }
 

@@ -1,46 +1,91 @@
-//! Reads an argument that is either a policy's name or a plan written out.
+//! Reads a plan's argument: a name, limits, or a name and the limits to use if it means nothing else.
 
-use super::grammar::{self, Family, MAX_PLAN_BYTES, Plan};
+use super::grammar::{self, Family, MAX_PLAN_BYTES};
 use super::{Module, Policies};
+use crate::account::Plan;
+use crate::engine::{Charge, Cost, Plans};
 use crate::error::{Error, Quoted, Result};
 use crate::words;
 
-/// The plan that `text` names or spells out. A policy comes with its index.
-pub fn resolve(text: &[u8], module: &Module) -> Result<(Option<usize>, Plan)> {
-    let policies = module.policies();
-    let index = match policies.find(text).ok_or_else(|| grammar::plan(text, &module.zones)) {
-        Ok(index) => index,
-        Err(Ok(plan)) => return Ok((None, plan)),
-        Err(Err(error)) => resolve_loosely(text, &policies, error)?,
-    };
-    Ok((Some(index), policies.plan(index)))
+/// What a plan's argument means on this node. A key's assignment may yet give its name another meaning.
+pub struct Resolved<'a> {
+    pub name: Option<&'a [u8]>,
+    /// The index of the policy of that name.
+    policy: Option<usize>,
+    /// That policy, or else the limits written out.
+    pub plan: Option<Plan>,
 }
 
-/// `text` is no plan, for this `error`. It may be a policy's name with spaces around it, or a
-/// mistake that has a better explanation.
-#[cold]
-fn resolve_loosely(text: &[u8], policies: &Policies, error: Error) -> Result<usize> {
-    if text.len() > MAX_PLAN_BYTES {
-        return Err(error);
+impl<'a> Resolved<'a> {
+    pub fn charge<A>(&'a self, key: &'a A, cost: Cost<'a>) -> Charge<'a, A> {
+        let mut charge = Charge::new(key, self.plan.as_deref().unwrap_or_default(), cost);
+        (charge.name, charge.policy) = (self.name, self.policy);
+        charge
     }
-    let name = words::trim(text);
-    let first = words::split(name).next().unwrap_or_default();
+}
+
+pub fn resolve<'a>(text: &'a [u8], module: &Module) -> Result<Resolved<'a>> {
+    let policies = module.policies();
+    if let Some(index) = policies.find(text) {
+        return Ok(Resolved {
+            name: Some(text),
+            policy: Some(index),
+            plan: Some(policies.plan(index)),
+        });
+    }
+    let (name, limits) = split(text);
+    let plan = limits.map(|limits| grammar::plan(limits, &module.zones)).transpose();
+    let plan = plan.map_err(|error| explain(text, &policies, error))?;
+    let policy = name.and_then(|name| policies.find(name));
+    Ok(Resolved { name, policy, plan: policy.map(|index| policies.plan(index)).or(plan) })
+}
+
+/// The name and the limits in `text`. Before a colon of the limits, as in `TZ +08:00`, stands no name.
+fn split(text: &[u8]) -> (Option<&[u8]>, Option<&[u8]>) {
+    if text.len() > MAX_PLAN_BYTES {
+        return (None, Some(text));
+    }
+    let colon = memchr::memchr(b':', text);
+    match words::trim(&text[..colon.unwrap_or(text.len())]) {
+        name if words::is_name(name) => (Some(name), colon.map(|colon| &text[colon + 1..])),
+        _ => (None, Some(text)),
+    }
+}
+
+/// `text` is no plan, for this `error`. It may be a mistake that has a better explanation.
+#[cold]
+fn explain(text: &[u8], policies: &Policies, error: Error) -> Error {
+    let first = words::split(&text[..text.len().min(MAX_PLAN_BYTES)]).next().unwrap_or_default();
     let first = first.strip_suffix(b",").unwrap_or(first);
-    if Family::named(name).is_some() && policies.find(name).is_none() {
-        let cure = "quote the whole rule as one argument, as in \"GCRA 10 1s\"";
-        Err(Error::new(format_args!("{} alone is no rule; {cure}", Quoted(name))))
-    } else if words::name("name", name).is_ok() {
-        policies.get(name).map_err(|unknown| match name.first() {
-            Some(b'0'..=b'9') => unknown.followed_by("a rate is one argument, as in 1000/hour"),
-            _ => unknown,
-        })
-    } else if policies.find(first).is_some() && Family::named(first).is_none() {
-        let cure = "define another policy, or write the plan out";
-        Err(Error::new(format_args!(
-            "the policy {} takes no options and no further limits; {cure}",
-            Quoted(first)
-        )))
-    } else {
-        Err(error)
+    if policies.find(first).is_none() || Family::named(first).is_some() || split(text).0.is_some() {
+        return error;
+    }
+    let cure = "define another policy, or write the plan out";
+    Error::new(format_args!(
+        "the policy {} takes no options and no further limits; {cure}",
+        Quoted(first)
+    ))
+}
+
+impl Plans for Module {
+    fn assigned(&self, text: &[u8]) -> Option<Plan> {
+        let plan = resolve(text, self).ok().and_then(|resolved| resolved.plan);
+        if plan.is_none() {
+            self.stats.borrow_mut().oddities.assignments_skipped += 1;
+        }
+        plan
+    }
+
+    fn unknown(&self, name: &[u8]) -> Error {
+        match name {
+            _ if Family::named(name).is_some() => {
+                let cure = "quote the whole rule as one argument, as in \"GCRA 10 1s\"";
+                Error::new(format_args!("{} alone is no rule; {cure}", Quoted(name)))
+            }
+            [b'0'..=b'9', ..] => {
+                self.policies().unknown(name).followed_by("a rate is one argument, as in 1000/hour")
+            }
+            _ => self.policies().unknown(name),
+        }
     }
 }

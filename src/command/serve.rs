@@ -4,10 +4,9 @@ use super::grammar::Options;
 use super::held::Held;
 use super::reply::{self, Form};
 use super::{Client, Module};
-use crate::engine::{self, Charge, Effect, KeyResult, Op, Request};
+use crate::engine::{self, Batch, Charge, Effect, KeyResult, Op, Request};
 use crate::error::Result;
-use crate::stats::KeyReport;
-use crate::units::{Instant, Span};
+use crate::units::Span;
 
 /// Decides a call and replies, at once or for `BLOCK` at the turn. A `listed` reply has each key's
 /// fields too.
@@ -18,7 +17,7 @@ pub fn serve<C: Client>(
     options: &Options,
     listed: bool,
 ) -> Result<()> {
-    decide(module, client, charges, options, false, |client, request, results| {
+    decide(module, client, charges, options, None, |client, request, results| {
         let form = Form { op: request.op, verbose: request.verbose, listed };
         if let Op::Block(_) = request.op
             && let Some(held) = Held::until_turn(form, request, &results[0])
@@ -26,7 +25,7 @@ pub fn serve<C: Client>(
             return client.hold(request.charges[0].key, held);
         }
         let subject =
-            |index: usize| (request.charges[index].key.as_ref(), request.charges[index].plan);
+            |index: usize| (request.charges[index].key.as_ref(), request.charges[index].plan());
         reply::results(client, form, results, subject, client.now());
     })
 }
@@ -37,7 +36,7 @@ pub fn decide<C: Client, T>(
     client: &mut C,
     charges: &mut [Charge<C::Arg>],
     options: &Options,
-    is_rationed: bool,
+    batch: Option<Batch>,
     answer: impl FnOnce(&C, &Request<C::Arg>, &[KeyResult]) -> T,
 ) -> Result<T> {
     charges.iter_mut().for_each(|charge| charge.departed = client.departed(charge.key));
@@ -50,19 +49,18 @@ pub fn decide<C: Client, T>(
         },
         idempotency: options.idempotency()?,
         private_id: module.private_id(),
-        anchor: options.anchor.as_ref(),
+        anchor: options.anchor,
+        plans: module,
         peek: options.peek,
         verbose: options.verbose.is_some(),
-        is_rationed,
+        batch,
     };
     let now = client.now();
     module.with_workspace(|workspace| {
         let results = engine::run(client, &request, now, workspace)?;
         if !request.peek {
             tell_waiters(client, &request, results);
-            if !request.op.follows_up() && !matches!(request.op, Op::Refund(_)) {
-                count(module, request.charges, results, now);
-            }
+            module.count(&request, results, now);
         }
         Ok(answer(client, &request, results))
     })
@@ -79,27 +77,5 @@ fn tell_waiters<C: Client>(client: &C, request: &Request<C::Arg>, results: &[Key
             (Effect::Cancelled, Some(given)) => client.cancel_held(key, given.id),
             _ => {}
         }
-    }
-}
-
-fn count<A: AsRef<[u8]>>(
-    module: &Module,
-    charges: &[Charge<A>],
-    results: &[KeyResult],
-    now: Instant,
-) {
-    let mut stats = module.stats.borrow_mut();
-    for (&Charge { key, policy, .. }, result) in charges.iter().zip(results) {
-        for limit in &result.limits {
-            stats.count_limit(limit.kind, limit.status);
-        }
-        stats.oddities.receipts_dropped += result.receipts_dropped;
-        let banned_until =
-            if let Effect::Banned(until) = result.effect { Some(until) } else { None };
-        stats.count_key(KeyReport { status: result.status, policy, key, banned_until }, now);
-    }
-    stats.count_call(engine::status_of_call(results), now);
-    if charges.iter().any(|charge| charge.cost.unknown_units(charge.plan).next().is_some()) {
-        stats.oddities.unknown_units += 1;
     }
 }

@@ -13,6 +13,8 @@ pub(super) const PLACEMENT: Argument = one_of(
     "placement",
     &[keyword("aligned", "ALIGNED"), string("zone").after("TZ"), keyword("renew", "RENEW")],
 );
+pub(super) const CREDIT: Argument = keyword("credit", "CREDIT").optional();
+pub(super) const WARN: Argument = string("percent").after("WARN").optional().repeated();
 pub(super) const METHOD: Argument =
     one_of("method", &[keyword("log", "LOG"), keyword("counter", "COUNTER")]);
 pub(super) const OF: Argument = string("unit").after("OF").optional();
@@ -29,6 +31,7 @@ pub(super) const ID: Argument =
     block("receipt", &[string("id").after("ID"), string("duration").after("KEEP").optional()])
         .optional();
 pub(super) const ANCHOR: Argument = string("date").after("ANCHOR").optional();
+pub(super) const FOR: Argument = string("duration").after("FOR").optional();
 pub(super) const VERBOSE: Argument = keyword("verbose", "VERBOSE").optional();
 pub(super) const MODE: Argument = one_of(
     "mode",

@@ -35,6 +35,11 @@ pub enum Action {
     Check { read_only: bool },
     Ban,
     Unban,
+    Assign,
+    Unassign,
+    Grant,
+    Revoke,
+    Reset,
     Acquire,
     Release,
     Throttle,
@@ -55,6 +60,9 @@ pub struct Class {
 const TAKES: Class =
     Class { flags: "write deny-oom fast", categories: "write fast ratelimit", writes: true };
 const FREES: Class = Class { flags: "write fast", ..TAKES };
+/// These give a customer more, so an application with `+@ratelimit` must not gain them.
+const GIVES: Class = Class { categories: "write fast", ..TAKES };
+const TAKES_BACK: Class = Class { categories: "write fast", ..FREES };
 const READS: Class =
     Class { flags: "readonly fast", categories: "read fast ratelimit", writes: false };
 const REPORTS: Class =
@@ -131,7 +139,8 @@ pub const COMMANDS: &[Command] = &[
         class: TAKES,
         keys: ONE_KEY,
         arguments: &[
-            KEY, LIMIT, PERIOD, PLACEMENT, OF, BAN, SHADOW, COST, ID, ANCHOR, VERBOSE, MODE,
+            KEY, LIMIT, PERIOD, PLACEMENT, CREDIT, WARN, OF, BAN, SHADOW, COST, ID, ANCHOR,
+            VERBOSE, MODE,
         ],
     },
     Command {
@@ -232,6 +241,61 @@ pub const COMMANDS: &[Command] = &[
         summary: "Lifts a key's ban, and keeps its usage.",
         complexity: "O(1)",
         since: "0.2.0",
+        arity: 2,
+        class: FREES,
+        keys: ONE_KEY,
+        arguments: &[KEY],
+    },
+    Command {
+        name: "rl.assign",
+        action: Action::Assign,
+        summary: "Says what a plan's name means on one key.",
+        complexity: "O(1)",
+        since: "0.3.0",
+        arity: -4,
+        class: GIVES,
+        keys: ONE_KEY,
+        arguments: &[KEY, string("name"), PLAN, ANCHOR, FOR],
+    },
+    Command {
+        name: "rl.unassign",
+        action: Action::Unassign,
+        summary: "Removes what a plan's name means on one key.",
+        complexity: "O(1)",
+        since: "0.3.0",
+        arity: -3,
+        class: TAKES_BACK,
+        keys: ONE_KEY,
+        arguments: &[KEY, string("name"), keyword("temporary", "TEMPORARY").optional()],
+    },
+    Command {
+        name: "rl.grant",
+        action: Action::Grant,
+        summary: "Adds credit to a key, once for each id.",
+        complexity: "O(N) for N grants, up to 1,000",
+        since: "0.3.0",
+        arity: -4,
+        class: GIVES,
+        keys: ONE_KEY,
+        arguments: &[KEY, string("id"), string("amount"), FOR],
+    },
+    Command {
+        name: "rl.revoke",
+        action: Action::Revoke,
+        summary: "Takes back what is left of a grant.",
+        complexity: "O(N) for N grants, up to 1,000",
+        since: "0.3.0",
+        arity: 3,
+        class: TAKES_BACK,
+        keys: ONE_KEY,
+        arguments: &[KEY, string("id")],
+    },
+    Command {
+        name: "rl.reset",
+        action: Action::Reset,
+        summary: "Forgets a key's usage, and keeps everything else.",
+        complexity: "That of a refund, for each meter",
+        since: "0.3.0",
         arity: 2,
         class: FREES,
         keys: ONE_KEY,

@@ -31,7 +31,7 @@ pub fn throttle<C: Client>(module: &Module, client: &mut C, args: &[C::Arg]) -> 
     let outcome = module
         .with_write(|write| standalone::throttle::run(client, key, &rule, quantity, now, write))?;
     if quantity > 0 {
-        module.count(Kind::Throttle, key, &outcome, now);
+        module.count_standalone(Kind::Throttle, key, &outcome, now);
     }
 
     let seconds_until = |instant: Instant| instant.since(now).micros().div_ceil(1_000_000);

@@ -16,8 +16,8 @@ use super::open::{Demand, Effect, Gauge, OpenKey, Paid, place_verdict};
 use super::request::{Charge, Idempotency, Op, Request};
 use super::result::KeyResult;
 use super::settle::{extend, settle};
-use crate::account::{Account, Charged, MAX_LIMITS, Receipt};
-use crate::algorithm::Verdict;
+use crate::account::{Account, Charged, Cover, MAX_LIMITS, Receipt};
+use crate::algorithm::{Terms, Verdict};
 use crate::error::{Error, Result};
 use crate::keyspace::{Key, Keyspace, MAX_KEYS, Write};
 use crate::units::{Instant, Span};
@@ -89,7 +89,9 @@ fn decide<A>(
         };
         let mut result = KeyResult::new(key, effect.map_err(at(index))?, request);
         if let Some(write) = writes.get_mut(index) {
-            key.account.draft(write, request.is_rationed).map_err(at(index))?;
+            key.account
+                .draft(write, request.batch.is_some_and(|batch| batch.is_rationed))
+                .map_err(at(index))?;
             result.rewritten = write.rewritten();
         }
         results.push(result);
@@ -97,7 +99,7 @@ fn decide<A>(
     Ok(())
 }
 
-/// Reads the key's account, and looks up the call's id in it.
+/// Reads the key's account, and looks up the plan's name and the call's id in it.
 fn open<'a, A>(
     key: &'a impl Key,
     charge: &Charge<A>,
@@ -108,32 +110,55 @@ fn open<'a, A>(
     if !charge.departed.is_empty() {
         account.cancel_departed(&charge.departed);
     }
+    let assignment = charge.name.and_then(|name| account.assignments()?.get(name));
+    let anchor = request.anchor.or(assignment.and_then(|assignment| assignment.anchor));
+    match assignment
+        .and_then(|assignment| assignment.plans().find_map(|text| request.plans.assigned(text)))
+    {
+        Some(plan) => _ = charge.assigned.set(plan),
+        None if charge.plan().is_empty() => {
+            return Err(request.plans.unknown(charge.name.unwrap_or_default()));
+        }
+        None => {}
+    }
     let prior = request.idempotency.map_or_else(Vec::new, |given| account.receipts_of(given.id));
     let (granted, is_work) = (charge.cost.plain.unwrap_or(1), charge.cost.is_work());
-    Ok(OpenKey { account, prior, demands: ArrayVec::new(), granted, is_work })
+    Ok(OpenKey { account, prior, demands: ArrayVec::new(), anchor, granted, is_work })
 }
 
 /// Finds each limit's meter, and works out what the call costs it.
 fn demand<'a, A>(
     key: &mut OpenKey<'a>,
-    charge: &Charge<'a, A>,
+    charge: &'a Charge<'a, A>,
     request: &Request<A>,
 ) -> Result<()> {
-    request.check_cost(charge.plan, &charge.cost)?;
-    for limit in charge.plan {
-        let (gauge, paid) = if limit.rule.is_closed() {
+    request.check_cost(charge.plan(), &charge.cost)?;
+    for limit in charge.plan() {
+        let terms = Terms { rule: &limit.rule, anchor: key.anchor };
+        let (gauge, paid) = if limit.is_closed() {
             (Gauge::Closed, None)
         } else if limit.is_lease() {
             (Gauge::Leases, None)
         } else {
-            let meter = key.account.open_meter(limit, request.terms(limit));
+            let meter = key.account.open_meter(limit, terms);
             (Gauge::Meter(meter), Paid::find(&key.account, &key.prior, meter))
         };
         let is_skipped = match request.check_limit(limit, &charge.cost) {
             Err(error) if !limit.shadow => return Err(error),
             checked => checked.is_err(),
         };
-        key.demands.push(Demand { limit, gauge, cost: 0, paid, is_skipped, verdict: Verdict::Now });
+        let (cover, verdict) = (Cover::default(), Verdict::Now);
+        key.demands.push(Demand {
+            limit,
+            terms,
+            gauge,
+            cost: 0,
+            cover,
+            paid,
+            is_skipped,
+            verdict,
+            warned: None,
+        });
     }
     // A settlement's costs are totals, which depend on the receipt.
     if request.op.follows_up() {
@@ -167,6 +192,24 @@ fn demand<'a, A>(
                 demand.cost
             )));
         }
+        if let (Gauge::Meter(meter), None, true) = (demand.gauge, demand.paid, demand.limit.credit)
+        {
+            demand.cover = key.account.cover(
+                demand.limit,
+                meter,
+                demand.cost,
+                &key.prior,
+                request.op == Op::Force,
+            );
+            // A prepaid limit that has run out is a limit of 0.
+            if demand.limit.size()
+                + key.account.remaining(demand.limit, meter)
+                + demand.cover.earlier
+                == 0
+            {
+                demand.gauge = Gauge::Closed;
+            }
+        }
     }
 
     // The enforced limits get their meters first, so that a shadow can't take one from them.
@@ -191,7 +234,7 @@ fn partial_grant(key: &OpenKey) -> u64 {
     let binding =
         || key.demands.iter().filter(|demand| demand.limit.unit.is_none() && !demand.limit.shadow);
     let room = binding().filter_map(|demand| match demand.gauge {
-        Gauge::Meter(meter) => Some(key.account.meters[meter].room()),
+        Gauge::Meter(meter) => Some(key.account.remaining(demand.limit, meter)),
         Gauge::Closed if !demand.limit.is_lease() => Some(0),
         _ => None,
     });
@@ -214,8 +257,9 @@ fn admit<A>(keys: &mut [OpenKey], request: &Request<A>, now: Instant) -> Verdict
                     _ => Verdict::At(turn),
                 },
                 (_, Some(_), _) | (_, _, Op::Force | Op::Refund(_)) => Verdict::Now,
-                (Gauge::Meter(meter), ..) if !demand.is_skipped => {
-                    key.account.meters[meter].admit(demand.cost, request.op.max_wait(), now)
+                (Gauge::Meter(meter), ..) if !demand.is_skipped && !demand.cover.is_enough => {
+                    let cost = demand.cost - demand.cover.earlier;
+                    key.account.meters[meter].admit(cost, request.op.max_wait(), now)
                 }
                 (Gauge::Leases, ..) => {
                     place_verdict(&key.account, demand, request.id(), charge.is_behind_line)
@@ -256,29 +300,29 @@ fn charge<A>(key: &mut OpenKey, turn: Option<Instant>, request: &Request<A>) -> 
         .demands
         .iter()
         .any(|demand| !demand.limit.shadow && demand.paid.is_some_and(|paid| paid.turn > now));
-    let mut charges = ArrayVec::<_, MAX_LIMITS>::new();
+    let (mut charges, mut draws) = (ArrayVec::<_, MAX_LIMITS>::new(), Vec::new());
     for demand in key.demands.iter_mut().filter(|demand| demand.paid.is_none()) {
-        let (Gauge::Meter(index), false) = (demand.gauge, demand.is_skipped || repeats_turn) else {
+        let (Gauge::Meter(meter), false) = (demand.gauge, demand.is_skipped || repeats_turn) else {
             continue;
         };
-        let (meter, units) = (&mut account.meters[index], demand.cost);
-        let at = match (request.op, demand.verdict) {
-            _ if units == 0 => Some(now),
-            (Op::Refund(age), _) => meter.refund(units, age).then_some(now),
+        match (request.op, demand.verdict) {
+            (Op::Refund(age), _) => _ = account.meters[meter].refund(demand.cost, age),
             // Only a shadow limit can have refused a call that goes, or have a later turn than it.
-            (_, Verdict::Later(_) | Verdict::Never) => {
+            (_, Verdict::Later(_) | Verdict::Never) if demand.cost > 0 => {
                 note_refusal(account, demand, request);
-                None
+                charges.push((meter, None));
             }
             (_, own) => {
-                Some(meter.charge(units, turn.max(own.turn()), request.terms(demand.limit))?)
+                let (charged, drawn) =
+                    demand.charge(account, meter, demand.cost, turn.max(own.turn()))?;
+                charges.push((meter, Some(charged)));
+                draws.extend(drawn);
             }
-        };
-        charges.push((index, at.map(|at| Charged { units, at })));
+        }
     }
 
-    // A held client may leave, so its turn needs a receipt to be cancelled by.
-    let private = matches!((request.op, turn), (Op::Block(_), Some(_)))
+    // A turn needs a receipt to be undone by, if its client may leave or a ban may return its credit.
+    let private = (turn.is_some() && (matches!(request.op, Op::Block(_)) || !draws.is_empty()))
         .then_some(Idempotency { id: request.private_id, keep: Span::ZERO });
     let Some(Idempotency { id, keep }) = request.idempotency.or(private) else {
         return Ok(Effect::None);
@@ -308,7 +352,12 @@ fn charge<A>(key: &mut OpenKey, turn: Option<Instant>, request: &Request<A>) -> 
             _ => account.receipts_mut().time().max(receipt.turn) + keep,
         };
         receipt.lapse = receipt.lapse.max(kept_until);
-        account.add_receipt(&receipt);
+        // Each further grant that it drew on gets a receipt of its own.
+        let mut draws = draws.into_iter();
+        account.add_receipt(&Receipt { draw: draws.next(), ..receipt.clone() });
+        receipt.charges.clear();
+        draws
+            .for_each(|draw| account.add_receipt(&Receipt { draw: Some(draw), ..receipt.clone() }));
     }
     Ok(Effect::None)
 }

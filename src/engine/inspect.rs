@@ -1,6 +1,6 @@
 //! Describes a key of any of our kinds, without a rule.
 
-use crate::account::{Account, Leases, Meter, Receipts};
+use crate::account::{Account, Assignment, Grant, Grants, Leases, Meter, Receipts};
 use crate::algorithm::{Kind, Period};
 use crate::error::Result;
 use crate::keyspace::{Key, Keyspace, Value};
@@ -22,6 +22,8 @@ pub struct Description {
     pub leases: u64,
     pub receipts: usize,
     pub settled: usize,
+    pub assignments: Vec<Assignment<'static>>,
+    pub grants: Vec<Grant>,
 }
 
 /// A live meter at the time of the call, under the numbers of its last write.
@@ -33,9 +35,11 @@ pub struct MeterNow {
     pub shadow: bool,
     pub used: u64,
     pub reset_at: Option<Instant>,
+    pub booked: u64,
+    pub last_turn: Option<Instant>,
 }
 
-/// Counts the receipts only if `verbose`, since that reads them all.
+/// Reads the receipts and the grants only if `verbose`.
 pub fn describe<K: Keyspace>(
     keyspace: &mut K,
     name: &K::Arg,
@@ -70,6 +74,8 @@ fn account(mut account: Account, verbose: bool) -> Description {
         shadow: false,
         used,
         reset_at: None,
+        booked: 0,
+        last_turn: None,
     }));
 
     // Cross-multiplied, to compare shares of the limits exactly.
@@ -86,7 +92,22 @@ fn account(mut account: Account, verbose: bool) -> Description {
     let (receipts, settled) =
         account.receipts().filter(|_| verbose).map_or((0, 0), Receipts::count);
     let bans = account.ban().map_or(0, |ban| ban.count);
-    Description { kind, used, expiry: None, banned_until, bans, meters, leases, receipts, settled }
+    let assignments =
+        account.assignments().iter().flat_map(|all| &all.names).map(Assignment::detached).collect();
+    let grants = account.grants().filter(|_| verbose).map_or_else(Vec::new, Grants::list);
+    Description {
+        kind,
+        used,
+        expiry: None,
+        banned_until,
+        bans,
+        meters,
+        leases,
+        receipts,
+        settled,
+        assignments,
+        grants,
+    }
 }
 
 fn meter_now(meter: &Meter) -> MeterNow {
@@ -97,5 +118,7 @@ fn meter_now(meter: &Meter) -> MeterNow {
         shadow: meter.shape.shadow,
         used: meter.used(),
         reset_at: meter.reset_at(),
+        booked: meter.booked(),
+        last_turn: meter.last_turn(),
     }
 }

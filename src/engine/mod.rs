@@ -1,11 +1,11 @@
 //! Decides a request on accounts, over an abstract keyspace.
 //!
 //! [`call`] has the whole path of a call, from opening its keys to drafting their writes, and
-//! [`settle`] the modes that act on an earlier call. The commands that take no plan ([`ban`] and
+//! [`settle`] the modes that act on an earlier call. The commands that take no plan ([`edit`] and
 //! [`inspect`]) open an account on their own.
 
-pub mod ban;
 mod call;
+mod edit;
 pub mod inspect;
 mod open;
 pub mod plan;
@@ -14,6 +14,7 @@ mod result;
 mod settle;
 
 pub use call::{Workspace, run};
+pub use edit::edit;
 pub use open::Effect;
-pub use request::{Charge, Cost, Idempotency, Op, Request};
+pub use request::{Batch, Charge, Cost, Idempotency, Op, Plans, Request};
 pub use result::{Cause, KeyResult, LimitResult, Status, deciding_key, status_of_call};

@@ -2,8 +2,9 @@
 
 use arrayvec::ArrayVec;
 
-use crate::account::{Account, Charged, Found, Id, Limit, MAX_LIMITS};
-use crate::algorithm::Verdict;
+use crate::account::{Account, Charged, Cover, Draw, Found, Id, Limit, MAX_LIMITS};
+use crate::algorithm::{Anchor, Terms, Verdict};
+use crate::error::Result;
 use crate::units::{Instant, Span};
 
 pub struct OpenKey<'a> {
@@ -12,6 +13,8 @@ pub struct OpenKey<'a> {
     pub prior: Vec<Found>,
     /// One for each limit of the plan, in its order.
     pub demands: ArrayVec<Demand<'a>, MAX_LIMITS>,
+    /// The call's, or else that of its plan's name on this key.
+    pub anchor: Option<Anchor>,
     /// The plain count that the call comes to.
     pub granted: u64,
     /// Whether any of its costs is above 0. If none is, the call only looks.
@@ -26,13 +29,40 @@ impl OpenKey<'_> {
 
 pub struct Demand<'a> {
     pub limit: &'a Limit,
+    pub terms: Terms<'a>,
     pub gauge: Gauge,
     pub cost: u64,
+    pub cover: Cover,
     /// If the call's id has met this meter before.
     pub paid: Option<Paid>,
     /// A shadow limit that can't be applied to this call.
     pub is_skipped: bool,
     pub verdict: Verdict,
+    /// The mark of `WARN` that its charge has reached.
+    pub warned: Option<u8>,
+}
+
+impl Demand<'_> {
+    /// Charges so many `units` to the credit as its cover says, and the rest to the `meter`: now, or
+    /// at a `turn`. Returns what a receipt records of each.
+    pub fn charge(
+        &mut self,
+        account: &mut Account,
+        meter: usize,
+        units: u64,
+        turn: Option<Instant>,
+    ) -> Result<(Charged, Vec<Draw>)> {
+        let (draws, credited) =
+            (account.draw(self.limit, meter, self.cost, self.cover), self.cover.credited());
+        let (mut at, meter) = (turn.unwrap_or(account.now), &mut account.meters[meter]);
+        if units > credited {
+            at = meter.charge(units - credited, turn, self.terms)?;
+            if !self.limit.marks.is_empty() {
+                self.warned = meter.warn(self.limit, at, self.verdict.turn().is_some());
+            }
+        }
+        Ok((Charged { units, at, credited }, draws))
+    }
 }
 
 /// What a limit is measured on.

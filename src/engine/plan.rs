@@ -19,6 +19,13 @@ pub fn check(plan: &[Limit]) -> Result<()> {
         if let Some(earlier) = plan[..index].iter().position(clashes) {
             return Err(clash(earlier + 1, index + 1, limit));
         }
+        if limit.credit
+            && plan[..index].iter().any(|earlier| earlier.credit && earlier.unit == limit.unit)
+        {
+            return Err(Error::new(
+                "a plan takes one CREDIT limit for each unit; keep it on the quota that a top-up is for",
+            ));
+        }
     }
     Ok(())
 }

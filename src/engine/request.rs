@@ -1,7 +1,9 @@
 //! What a call asks for, and which of those things go together.
 
-use crate::account::{Id, Limit};
-use crate::algorithm::{Anchor, Kind, Period, Terms};
+use std::cell::OnceCell;
+
+use crate::account::{Id, Limit, Plan, Unit};
+use crate::algorithm::{Anchor, Kind, Period};
 use crate::error::{Error, Quoted, Result};
 use crate::units::Span;
 
@@ -13,20 +15,41 @@ pub struct Request<'a, A> {
     pub idempotency: Option<Idempotency>,
     /// An id that no client has, for a call that needs a receipt and gave none.
     pub private_id: Id,
-    pub anchor: Option<&'a Anchor>,
+    pub anchor: Option<Anchor>,
+    pub plans: &'a dyn Plans,
     /// Decide, and write nothing.
     pub peek: bool,
     /// Report each limit's period and its next rise too.
     pub verbose: bool,
-    /// Whether the call has rewritten so much that large keys may now only be patched.
+    /// If it is one key's part of `RL.MTAKE`.
+    pub batch: Option<Batch>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Batch {
+    /// Whether the earlier keys have had so much rewritten that a large one may now only be patched.
     pub is_rationed: bool,
+}
+
+/// What the node knows of plans, for the names that a key has assigned.
+pub trait Plans {
+    /// The plan that an assignment's text stands for, unless this node lacks its policy.
+    fn assigned(&self, text: &[u8]) -> Option<Plan>;
+
+    /// The error for a name that means nothing.
+    fn unknown(&self, name: &[u8]) -> Error;
 }
 
 pub struct Charge<'a, A> {
     pub key: &'a A,
-    pub plan: &'a [Limit],
+    /// The name that the call gave its plan.
+    pub name: Option<&'a [u8]>,
+    /// The node's policy of that name, or else the limits written out. It is empty if there is neither.
+    default: &'a [Limit],
+    /// What the name means on this key, once that has been read.
+    pub(super) assigned: OnceCell<Plan>,
     pub cost: Cost<'a>,
-    /// The plan's index among the policies, by which the call is counted.
+    /// The name's index among the policies, by which the call is counted.
     pub policy: Option<usize>,
     /// The private ids of held clients that have left this key since its last call.
     pub departed: Vec<Id>,
@@ -35,8 +58,23 @@ pub struct Charge<'a, A> {
 }
 
 impl<'a, A> Charge<'a, A> {
-    pub fn new(key: &'a A, plan: &'a [Limit], cost: Cost<'a>, policy: Option<usize>) -> Self {
-        Self { key, plan, cost, policy, departed: Vec::new(), is_behind_line: false }
+    pub fn new(key: &'a A, default: &'a [Limit], cost: Cost<'a>) -> Self {
+        let (assigned, departed) = (OnceCell::new(), Vec::new());
+        Self {
+            key,
+            name: None,
+            default,
+            assigned,
+            cost,
+            policy: None,
+            departed,
+            is_behind_line: false,
+        }
+    }
+
+    /// The limits that apply.
+    pub fn plan(&self) -> &[Limit] {
+        self.assigned.get().map_or(self.default, |plan| plan)
     }
 }
 
@@ -95,6 +133,12 @@ impl Cost<'_> {
         self.plain != Some(0) || self.named.iter().any(|(_, count)| *count > 0)
     }
 
+    /// The count in a `unit` of credit, if the call states one.
+    pub(super) fn stated_in(&self, unit: Unit) -> Option<u64> {
+        let named = self.named.iter().find(|(name, _)| Unit::of(Some(name)) == unit);
+        named.map(|(_, count)| *count).or(self.plain.filter(|_| unit == Unit::of(None)))
+    }
+
     /// The count for `limit`, if the call states one.
     pub(super) fn stated_for(&self, limit: &Limit) -> Option<u64> {
         let Some(unit) = &limit.unit else {
@@ -117,15 +161,12 @@ impl<'a, A> Request<'a, A> {
         self.idempotency.map(|given| given.id)
     }
 
-    pub(super) fn terms<'t>(&'t self, limit: &'t Limit) -> Terms<'t> {
-        Terms { rule: &limit.rule, anchor: self.anchor }
-    }
-
-    /// The keys to open. A plan whose limits are all 0 refuses whatever its key holds, so needs none.
+    /// The keys to open. A plan with no name, whose limits are all 0, refuses whatever its key holds,
+    /// and so needs none.
     pub(super) fn keys(&self) -> impl ExactSizeIterator<Item = Option<&'a A>> + use<'a, A> {
         let follows_up = self.op.follows_up();
-        self.charges.iter().map(move |Charge { key, plan, departed, .. }| {
-            let is_closed = plan.iter().all(|limit| limit.rule.is_closed());
+        self.charges.iter().map(move |Charge { key, name, default, departed, .. }| {
+            let is_closed = name.is_none() && default.iter().all(Limit::is_closed);
             (follows_up || !is_closed || !departed.is_empty()).then_some(*key)
         })
     }
@@ -154,17 +195,22 @@ impl<'a, A> Request<'a, A> {
     }
 
     /// Refuses a limit that can't be applied to this call.
-    pub(super) fn check_limit(&self, Limit { rule, .. }: &Limit, cost: &Cost) -> Result<()> {
-        let is_leaky = rule.kind == Kind::Leaky;
+    pub(super) fn check_limit(&self, limit: &Limit, cost: &Cost) -> Result<()> {
+        let is_leaky = limit.rule.kind == Kind::Leaky;
         match self.op {
-            _ if rule.is_closed() => Ok(()),
+            _ if limit.is_closed() => Ok(()),
+            _ if self.batch.is_some() && (is_leaky || limit.is_lease()) => {
+                Err(Error::new("RL.MTAKE takes no LEAKY or LEASE limit; use RL.TAKE for each key"))
+            }
             _ if is_leaky && self.charges.len() > 1 => Err(needs_one_key()),
             Op::Upto if is_leaky || !cost.named.is_empty() => {
                 Err(Error::new("UPTO takes no LEAKY rule, and no named units in its COST"))
             }
-            Op::Reserve(_) | Op::Block(_) if matches!(rule.period, Period::Renewed(_)) => Err(
-                Error::new("RESERVE and BLOCK cannot book a RENEW window, which every call moves"),
-            ),
+            Op::Reserve(_) | Op::Block(_) if matches!(limit.rule.period, Period::Renewed(_)) => {
+                Err(Error::new(
+                    "RESERVE and BLOCK cannot book a RENEW window, which every call moves",
+                ))
+            }
             _ => Ok(()),
         }
     }
@@ -177,7 +223,7 @@ impl<'a, A> Request<'a, A> {
         let limits = || plan.iter().filter(|limit| !limit.shadow || !has_enforced());
         if matches!(self.op, Op::Cancel | Op::Extend)
             || limits().all(|limit| limit.unit.is_none())
-            || limits().any(|limit| limit.rule.is_closed())
+            || limits().any(|limit| limit.is_closed())
         {
             return Ok(());
         }

@@ -47,6 +47,11 @@ pub struct LimitResult {
     pub kind: Kind,
     pub shadow: bool,
     pub cost: u64,
+    /// Its answer, before a shadow's is hidden or a ban that the call starts is laid over it.
+    pub own_verdict: Verdict,
+    /// The credit that it may draw on, and the mark of `WARN` that this call has reached.
+    pub credit: u64,
+    pub warned: Option<u8>,
     /// These two are filled in only for a verbose request.
     pub period: Span,
     /// When `remaining` next rises. `None` if nothing is in use.
@@ -59,7 +64,13 @@ impl LimitResult {
         let (limit, verdict, size) = (demand.limit, demand.verdict, demand.limit.size());
         let leases_down_to = |most| account.leases().and_then(|leases| leases.down_to(most));
         let (remaining, reset_at) = match demand.gauge {
-            Gauge::Meter(meter) => (account.meters[meter].room(), account.meters[meter].reset_at()),
+            // A turn comes after the units that a lower capacity hides, and so does the reset.
+            Gauge::Meter(meter) if limit.rule.kind == Kind::Leaky && verdict.turn().is_some() => {
+                (account.meters[meter].room(), account.meters[meter].lapses_at())
+            }
+            Gauge::Meter(meter) => {
+                (account.remaining(limit, meter), account.meters[meter].reset_at())
+            }
             Gauge::Leases => {
                 (size.saturating_sub(account.leases().map_or(0, Leases::live)), leases_down_to(0))
             }
@@ -67,29 +78,25 @@ impl LimitResult {
         };
         let (mut window, mut next_at) = (None, None);
         if request.verbose {
-            let rises = remaining < size;
             match demand.gauge {
                 Gauge::Meter(meter) => {
-                    let meter = &account.meters[meter];
+                    let (meter, next) = (&account.meters[meter], account.meters[meter].room() + 1);
                     (window, next_at) =
-                        (meter.window(), rises.then(|| meter.room_at(remaining + 1)).flatten());
+                        (meter.window(), (next <= size).then(|| meter.room_at(next)).flatten());
                 }
-                _ => next_at = rises.then(|| leases_down_to(size - remaining - 1)).flatten(),
+                _ => next_at = (size - remaining).checked_sub(1).and_then(leases_down_to),
             }
-            window = window.or_else(|| Some(request.terms(limit).window(account.now)));
+            window = window.or_else(|| Some(demand.terms.window(account.now)));
         }
         Self {
-            // A turn behind `LEAKY`'s hidden units can be later than the reset of those in view.
-            outcome: Outcome {
-                verdict,
-                limit: size,
-                remaining,
-                reset_at: reset_at.max(verdict.turn().filter(|_| limit.rule.kind == Kind::Leaky)),
-            },
+            outcome: Outcome { verdict, limit: size, remaining, reset_at },
             status: Status::of(verdict),
             kind: limit.rule.kind,
             shadow: limit.shadow,
             cost: demand.cost,
+            own_verdict: verdict,
+            credit: account.credit(limit),
+            warned: demand.warned,
             period: window.map_or(Span::ZERO, |window| window.end.since(window.start)),
             next_at,
         }
@@ -185,6 +192,17 @@ impl KeyResult {
     /// The limit that gives the key's five fields.
     pub fn deciding(&self) -> &LimitResult {
         &self.limits[self.deciding]
+    }
+
+    /// The index of the limit that refused the call, or else of the shadow that would have. `None` if
+    /// the cause was an earlier ban or a settled id.
+    pub fn refuser(&self) -> Option<usize> {
+        let refused =
+            (0..self.limits.len()).filter(|index| !self.limits[*index].own_verdict.is_allowed());
+        let gravest = refused.min_by_key(|index| {
+            (self.limits[*index].shadow, Reverse(self.limits[*index].own_verdict))
+        });
+        gravest.filter(|_| self.cause.is_none() || self.status == Status::Banned)
     }
 
     /// Turns `CANCEL`'s answer to an id that has no receipt into a success.

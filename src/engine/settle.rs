@@ -12,9 +12,15 @@ pub fn settle<A>(key: &mut OpenKey, cost: &Cost, request: &Request<A>) -> Result
     account.free_leases(|id| request.id() == Some(id));
     let first = key.prior.first().map(|(_, first)| first.granted);
     key.granted = if cancels { 0 } else { cost.plain.or(first).unwrap_or(0) };
+    if counts {
+        account.return_credit(
+            &mut key.prior,
+            |unit| if cancels { Some(0) } else { cost.stated_in(unit) },
+        );
+    }
 
     for demand in &mut key.demands {
-        let (limit, terms) = (demand.limit, request.terms(demand.limit));
+        let (limit, terms) = (demand.limit, demand.terms);
         if first.is_none() {
             demand.verdict = Verdict::Never;
         }
@@ -33,25 +39,33 @@ pub fn settle<A>(key: &mut OpenKey, cost: &Cost, request: &Request<A>) -> Result
         match (paid, charged) {
             // A shadow limit that would have refused the work is charged for none of it.
             (Some(_), None) => {}
-            (Some(Paid { turn, .. }), Some(charged)) if demand.cost < units => {
-                account.meters[meter]
-                    .give_back(&[(units - demand.cost, charged)], turn > now || limit.shadow);
+            // The credit has had its share of the surplus.
+            (Some(Paid { turn, .. }), Some(charged)) if demand.cost + charged.credited < units => {
+                let surplus = units - demand.cost - charged.credited;
+                account.meters[meter].give_back(&[(surplus, charged)], turn > now || limit.shadow);
             }
             // An overrun is charged now, even past the limit. A key that is full of meters still
             // has room for those that the id has met.
             _ if demand.cost > units => {
                 match paid.map_or_else(|| account.make_room(meter), |_| Ok(())) {
-                    Ok(()) => _ = account.meters[meter].charge(demand.cost - units, None, terms)?,
                     Err(error) if !limit.shadow => return Err(error),
-                    Err(_) => {}
+                    Err(_) => continue,
+                    Ok(()) => {}
                 }
+                // What the id drew for this meter is in `units` already.
+                let (overrun, prior) =
+                    (demand.cost - units, if paid.is_some() { &[][..] } else { &key.prior });
+                if limit.credit {
+                    demand.cover = account.cover(limit, meter, overrun, prior, true);
+                }
+                demand.charge(account, meter, overrun, None)?;
             }
             _ => {}
         }
     }
 
     // A second settlement writes the key too, so that `WAIT` covers the first.
-    key.prior.iter().for_each(|(row, _)| account.receipts_mut().settle(*row));
+    key.prior.iter().for_each(|found| account.receipts_mut().settle(found));
     if !(cancels && counts) {
         return Ok(Effect::None);
     }

@@ -12,6 +12,7 @@ use crate::error::{Error, Result};
 pub const SET: &CStr = c"SET";
 pub const SETRANGE: &CStr = c"SETRANGE";
 pub const PEXPIREAT: &CStr = c"PEXPIREAT";
+pub const PERSIST: &CStr = c"PERSIST";
 pub const UNLINK: &CStr = c"UNLINK";
 pub const ZADD: &CStr = c"ZADD";
 pub const ZCOUNT: &CStr = c"ZCOUNT";
@@ -30,8 +31,18 @@ impl Builtins {
     /// # Safety
     /// `context` must be live.
     pub unsafe fn find(context: *mut Context) -> Self {
-        let mut missing =
-            vec![SET, SETRANGE, PEXPIREAT, UNLINK, ZADD, ZCOUNT, ZRANGE, ZREM, ZREMRANGEBYRANK];
+        let mut missing = vec![
+            SET,
+            SETRANGE,
+            PEXPIREAT,
+            PERSIST,
+            UNLINK,
+            ZADD,
+            ZCOUNT,
+            ZRANGE,
+            ZREM,
+            ZREMRANGEBYRANK,
+        ];
         // SAFETY: the context is live.
         missing.retain(|name| !unsafe { exists(context, name) });
         for name in &missing {

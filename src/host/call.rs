@@ -67,6 +67,11 @@ impl Output for Call<'_> {
         unsafe { reply_error(self.context, error) };
     }
 
+    fn ok(&self) {
+        // SAFETY: the context is live while `self` is.
+        unsafe { api!(RedisModule_ReplyWithSimpleString(self.context, c"OK".as_ptr())) };
+    }
+
     fn null(&self) {
         // SAFETY: the context is live while `self` is.
         unsafe { api!(RedisModule_ReplyWithNull(self.context)) };

@@ -9,12 +9,14 @@ use std::ptr;
 use arrayvec::ArrayVec;
 
 use super::api::{OK, OwnedArg, RedisModuleString, api, raw};
-use super::builtins::{PEXPIREAT, SET, SETRANGE, UNLINK, ZADD, ZREM, ZREMRANGEBYRANK};
+use super::builtins::{PERSIST, PEXPIREAT, SET, SETRANGE, UNLINK, ZADD, ZREM, ZREMRANGEBYRANK};
 use super::key::{Contents, READ_AND_WRITE, ServerKey};
 use super::state::Host;
 use crate::error::Result;
 use crate::keyspace::{Change, Expiry, MAX_KEYS, Members, Write};
 use crate::stored::{Draft, SENT_WHOLE_BYTES, WriteKind};
+
+const NO_EXPIRY: i64 = -1;
 
 /// Replicates a built-in command on `key`. The arguments after the key must fit `format`.
 macro_rules! replicate {
@@ -43,7 +45,8 @@ pub unsafe fn commit(host: &Host, keys: &mut [ServerKey], writes: &[Write]) -> R
         );
         host.builtins.require(|| match change {
             Change::String(WriteKind::Whole, _) => &[SET],
-            Change::String(WriteKind::Patches, _) => &[SET, SETRANGE, PEXPIREAT],
+            Change::String(WriteKind::Patches, Some(_)) => &[SET, SETRANGE, PEXPIREAT],
+            Change::String(WriteKind::Patches, None) => &[SET, SETRANGE, PERSIST],
             Change::Members(_) => &[ZADD, ZREM, ZREMRANGEBYRANK, PEXPIREAT],
             Change::Delete => &[UNLINK],
         })?;
@@ -147,7 +150,7 @@ unsafe fn apply(host: &Host, key: &mut ServerKey, change: &Change, draft: &Draft
 /// # Safety
 /// `key` must be open for writing, and hold a string or nothing.
 #[inline(always)]
-unsafe fn replace(host: &Host, key: &mut ServerKey, value: &[u8], expiry: Expiry) {
+unsafe fn replace(host: &Host, key: &mut ServerKey, value: &[u8], expiry: Option<Expiry>) {
     let old_len = if let Contents::String(old) = key.contents { old.len() } else { 0 };
     // SAFETY: after any resizing the key holds a string of this length, whose buffer is taken anew.
     unsafe {
@@ -167,7 +170,7 @@ unsafe fn replace(host: &Host, key: &mut ServerKey, value: &[u8], expiry: Expiry
 
 /// # Safety
 /// `key` must be open for writing, and hold a string.
-unsafe fn patch(host: &Host, key: &mut ServerKey, draft: &Draft, expiry: Expiry) {
+unsafe fn patch(host: &Host, key: &mut ServerKey, draft: &Draft, expiry: Option<Expiry>) {
     // SAFETY: the server has made the buffer ours alone, and its last use comes before the expiry
     // is set, which may move it. Each command's arguments fit its format.
     unsafe {
@@ -188,8 +191,13 @@ unsafe fn patch(host: &Host, key: &mut ServerKey, draft: &Draft, expiry: Expiry)
             }
         }
         // The expiry of a busy key usually stands.
-        if key.expires_at() != Some(expiry.millis()) {
-            replicate!(key, PEXPIREAT, c"ss", expire(host, key, expiry));
+        match expiry {
+            _ if key.expires_at() == expiry.map(Expiry::millis) => {}
+            Some(expiry) => replicate!(key, PEXPIREAT, c"ss", expire(host, key, expiry)),
+            None => {
+                api!(RedisModule_SetAbsExpire(key.handle, NO_EXPIRY));
+                replicate!(key, PERSIST, c"s");
+            }
         }
     }
 }
@@ -197,9 +205,13 @@ unsafe fn patch(host: &Host, key: &mut ServerKey, draft: &Draft, expiry: Expiry)
 /// # Safety
 /// `key` must be open for writing, and hold `value`, which must not be its own buffer.
 #[inline(always)]
-unsafe fn send_whole(host: &Host, key: &ServerKey, value: &[u8], expiry: Expiry) {
+unsafe fn send_whole(host: &Host, key: &ServerKey, value: &[u8], expiry: Option<Expiry>) {
     // SAFETY: the key is open for writing, and the arguments fit the format.
     unsafe {
+        let Some(expiry) = expiry else {
+            api!(RedisModule_SetAbsExpire(key.handle, NO_EXPIRY));
+            return replicate!(key, SET, c"sb", value.as_ptr(), value.len());
+        };
         let (pxat, at) = (host.builtins.pxat.as_ptr(), expire(host, key, expiry));
         replicate!(key, SET, c"sbss", value.as_ptr(), value.len(), pxat, at);
     }

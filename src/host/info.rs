@@ -31,6 +31,7 @@ unsafe extern "C" fn write_section(info: *mut raw::RedisModuleInfoCtx, _for_cras
         field(("waiting", host.waiting.borrow().len() as u64));
         field(("unknown_units", stats.oddities.unknown_units));
         field(("receipts_dropped", stats.oddities.receipts_dropped));
+        field(("assignments_skipped", stats.oddities.assignments_skipped));
 
         let algorithms = stats.by_algorithm().map(|row| ("algorithm", row));
         for (group, (name, tally)) in algorithms.chain(stats.by_policy().map(|row| ("policy", row)))

@@ -13,8 +13,8 @@ use crate::error::{Error, Result};
 macro_rules! entries {
     ($($index:literal)*) => { [$(Some(entry::<$index>)),*] };
 }
-const ENTRIES: [raw::RedisModuleCmdFunc; 24] =
-    entries!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23);
+const ENTRIES: [raw::RedisModuleCmdFunc; 28] =
+    entries!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27);
 const _: () = assert!(COMMANDS.len() <= ENTRIES.len());
 
 static INFO_VERSION: raw::RedisModuleCommandInfoVersion = raw::RedisModuleCommandInfoVersion {

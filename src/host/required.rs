@@ -63,6 +63,7 @@ required! {
     RedisModule_ReplyWithLongLong
     RedisModule_ReplyWithMap
     RedisModule_ReplyWithNull
+    RedisModule_ReplyWithSimpleString
     RedisModule_ReplyWithStringBuffer
     RedisModule_SetAbsExpire
     RedisModule_SetCommandInfo

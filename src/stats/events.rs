@@ -10,7 +10,8 @@ use std::hash::{BuildHasher, RandomState};
 use std::iter;
 use std::rc::Rc;
 
-use super::{Glob, ShownKey};
+use super::Glob;
+use super::shown::{ShownKey, shown};
 use crate::error::{Error, Result};
 use crate::units::Instant;
 use crate::words::{digits, is};
@@ -113,6 +114,20 @@ pub struct Event {
 impl Event {
     pub fn new(event_type: EventType, key: Option<ShownKey>, time: Instant) -> Self {
         Self { time, event_type, key, policy: None, until: None, user: None, details: None }
+    }
+
+    /// An event on `key`, under a plan's `name`.
+    pub fn on(event_type: EventType, key: &[u8], name: Option<&[u8]>, time: Instant) -> Self {
+        let policy = name.map(|name| String::from_utf8_lossy(name).into());
+        Self { policy, ..Self::new(event_type, Some(shown(key)), time) }
+    }
+
+    pub fn by(self, user: Option<&[u8]>) -> Self {
+        Self { user: user.map(|name| shown(name).as_slice().into()), ..self }
+    }
+
+    pub fn with(self, details: Details) -> Self {
+        Self { details: Some(details.into()), ..self }
     }
 }
 

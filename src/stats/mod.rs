@@ -9,42 +9,40 @@ mod packed;
 mod ranking;
 mod recent;
 mod sampler;
+mod shown;
 
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, Hash, Hasher, RandomState};
 use std::rc::Rc;
 
-use arrayvec::ArrayVec;
-
-pub use events::{Cursor, Details, Event, EventTypes, Filter, KEPT_EVENTS};
+pub use events::{Cursor, Details, Event, EventType, EventTypes, Filter, KEPT_EVENTS};
 pub use glob::Glob;
 
 use crate::algorithm::Kind;
 use crate::engine::Status;
 use crate::units::Instant;
-use events::{EventType, Events};
+use events::Events;
 use history::History;
 use ranking::Ranking;
 use recent::RecentKeys;
 use sampler::Sampler;
 
-/// Reports show this much of a key or of a user's name.
-const SHOWN_BYTES: usize = 128;
-
 /// A longer key's fingerprint covers only its length and this much of each end.
 const HASHED_KEY_BYTES: usize = 1_024;
-
-type ShownKey = ArrayVec<u8, SHOWN_BYTES>;
 
 /// What became of one key of a call.
 pub struct KeyReport<'a> {
     pub status: Status,
     /// An index into the names last given to [`Stats::set_policies`].
     pub policy: Option<usize>,
+    /// The name that the call gave its plan.
+    pub name: Option<&'a [u8]>,
     /// Fetching the bytes is a call to the server, which most allowed calls can skip.
     pub key: &'a dyn AsRef<[u8]>,
     /// The end of the ban, if this call started one.
     pub banned_until: Option<Instant>,
+    /// Of a refusal. Only one that sends an event asks.
+    pub details: &'a dyn Fn() -> Details,
 }
 
 /// How many calls, keys or limits had each status.
@@ -95,6 +93,8 @@ pub struct Oddities {
     pub unknown_units: u64,
     /// Unsettled receipts that a full key dropped before they lapsed.
     pub receipts_dropped: u64,
+    /// Times that an assignment was passed over, because this node lacks its policy.
+    pub assignments_skipped: u64,
 }
 
 #[derive(Default)]
@@ -166,24 +166,13 @@ impl Stats {
             }
         };
         if is_due {
-            let policy = report.policy.and_then(|index| self.by_policy.get(index));
-            self.events.push(Event {
-                policy: policy.map(|(name, _)| Rc::clone(name)),
-                until: report.banned_until,
-                ..Event::new(event_type, Some(shown(key)), now)
-            });
+            let event = Event::on(event_type, key, report.name, now).with((report.details)());
+            self.send(Event { until: report.banned_until, ..event });
         }
     }
 
-    /// Sends the event for a ban that `user` made by hand.
-    pub fn note_ban(&mut self, key: &[u8], until: Instant, user: Option<&[u8]>, now: Instant) {
-        self.events
-            .push(Event { until: Some(until), ..by_hand(EventType::Banned, key, user, now) });
-    }
-
-    /// Sends the event for a ban that `user` lifted.
-    pub fn note_unban(&mut self, key: &[u8], user: Option<&[u8]>, now: Instant) {
-        self.events.push(by_hand(EventType::Unbanned, key, user, now));
+    pub fn send(&mut self, event: Event) {
+        self.events.push(event);
     }
 
     fn fingerprint(&self, key: &[u8]) -> u64 {
@@ -242,15 +231,6 @@ impl Stats {
     }
 }
 
-fn by_hand(event_type: EventType, key: &[u8], user: Option<&[u8]>, now: Instant) -> Event {
-    let user = user.map(|name| shown(name).as_slice().into());
-    Event { user, ..Event::new(event_type, Some(shown(key)), now) }
-}
-
-fn shown(key: &[u8]) -> ShownKey {
-    ShownKey::try_from(&key[..key.len().min(SHOWN_BYTES)]).unwrap_or_default()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -275,7 +255,17 @@ mod tests {
         ] {
             let mut stats = Stats::default();
             let banned_until = (status == Status::Banned).then_some(LATER);
-            stats.count_key(KeyReport { status, policy: None, key: b"k", banned_until }, NOW);
+            stats.count_key(
+                KeyReport {
+                    status,
+                    policy: None,
+                    name: None,
+                    key: b"k",
+                    banned_until,
+                    details: &Details::default,
+                },
+                NOW,
+            );
             let ranked = [stats.most_allowed(), stats.most_refused()].map(|r| r.top(9, NOW).len());
             assert_eq!(ranked, [allowed, refused], "{status:?}");
             let sent = events(&stats).first().map(|event| (event.event_type, event.until));
@@ -286,13 +276,14 @@ mod tests {
     #[test]
     fn bans_and_unbans_by_hand_name_their_user_and_count_as_no_call() {
         let mut stats = Stats::default();
-        stats.note_ban(b"k", LATER, Some(b"ops"), NOW);
-        stats.note_unban(b"k", Some(&[b'u'; 999]), NOW);
-        stats.note_unban(b"k", None, NOW);
+        let event = |event_type| Event::on(event_type, b"k", None, NOW);
+        stats.send(Event { until: Some(LATER), ..event(EventType::Banned).by(Some(b"ops")) });
+        stats.send(event(EventType::Unbanned).by(Some(&[b'u'; 999])));
+        stats.send(event(EventType::Unbanned).by(None));
         let sent = events(&stats).into_iter().map(|e| (e.event_type, e.until, e.user.as_deref()));
         assert!(sent.eq([
             (EventType::Banned, Some(LATER), Some(&b"ops"[..])),
-            (EventType::Unbanned, None, Some(&[b'u'; SHOWN_BYTES][..])),
+            (EventType::Unbanned, None, Some(&[b'u'; shown::SHOWN_BYTES][..])),
             (EventType::Unbanned, None, None),
         ]));
         assert_eq!(stats.calls().0, [0; 5]);

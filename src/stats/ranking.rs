@@ -9,7 +9,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, Hasher};
 
-use super::{ShownKey, shown};
+use super::shown::{ShownKey, shown};
 use crate::units::Instant;
 
 const CANDIDATES: usize = 1_024;

@@ -24,6 +24,10 @@ pub trait Put {
         self.byte(number as u8)
     }
 
+    fn text(&mut self, text: &[u8]) -> &mut Self {
+        self.number(text.len() as u64).bytes(text)
+    }
+
     fn instant(&mut self, instant: Instant) -> &mut Self {
         self.fixed(instant.micros(), WIDE)
     }

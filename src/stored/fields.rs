@@ -52,6 +52,11 @@ pub struct Fields<'a> {
 }
 
 impl<'a> Fields<'a> {
+    /// The fields that `area` holds.
+    pub fn within(&self, area: Area<'a>) -> Self {
+        Self { rest: area.bytes(), ..*self }
+    }
+
     /// The second byte of the tag, which names the format.
     pub fn letter(&self) -> u8 {
         self.value[1]
@@ -81,6 +86,11 @@ impl<'a> Fields<'a> {
 
     pub fn bytes(&mut self, len: usize) -> Result<&'a [u8]> {
         self.rest.split_off(..len).ok_or_else(Error::damaged)
+    }
+
+    /// A length, and so many bytes.
+    pub fn text(&mut self) -> Result<&'a [u8]> {
+        self.number().and_then(|len| self.bytes(len as usize))
     }
 
     /// A little-endian integer of `WIDTH` bytes.

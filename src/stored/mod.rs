@@ -32,10 +32,13 @@ pub mod code {
     pub const VERSION_1: u8 = 0x4F;
     pub const LEASES: u8 = 0x5F;
     pub const RECEIPTS: u8 = 0x6F;
+    pub const ASSIGNMENTS: u8 = 0xBF;
+    pub const GRANTS: u8 = 0xCF;
     /// These add to the meter that they follow.
     pub const TICKETS: u8 = 0x7F;
     pub const BACKLOG: u8 = 0x8F;
     pub const BLOCKS: u8 = 0x9F;
+    pub const WARNING: u8 = 0xAF;
 }
 
 const MAGIC: u8 = 0xC1;

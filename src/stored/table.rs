@@ -92,6 +92,7 @@ pub struct Table<'a> {
     changed: SmallVec<[(usize, Row); 1]>,
     /// If the ring can't be patched, the layout of the next one.
     next_layout: Option<Box<Layout>>,
+    has_journal: bool,
 }
 
 impl<'a> Table<'a> {
@@ -108,6 +109,7 @@ impl<'a> Table<'a> {
             len: 0,
             changed: SmallVec::new(),
             next_layout: None,
+            has_journal: true,
         }
     }
 
@@ -159,6 +161,11 @@ impl<'a> Table<'a> {
     /// Makes the next write copy the rows, because their area belongs to something else.
     pub fn detach(&mut self) {
         self.next_layout = Some(Box::new(self.layout.clone()));
+    }
+
+    /// For rows that are seldom added, which would otherwise be replicated with every head.
+    pub fn without_journal(self) -> Self {
+        Self { has_journal: false, ..self }
     }
 
     pub fn len(&self) -> usize {
@@ -335,7 +342,7 @@ impl<'a> Table<'a> {
         let len = rows().count();
         let capacity = (len + len / 4 + 2).min(most).max(len).max(1);
         write_header(layout, 0, len, 0, &mut draft.head);
-        draft.reserve(journal_rows(capacity, row_bytes) * row_bytes);
+        draft.reserve(self.journal_rows(capacity, row_bytes) * row_bytes);
         draft.new_area(capacity * (row_bytes + usize::from(layout.is_tagged)), |out| {
             let start = out.len();
             rows().for_each(|index| self.encode(index, out));
@@ -356,7 +363,7 @@ impl<'a> Table<'a> {
         stale.dedup();
 
         let row_bytes = self.layout.row_bytes();
-        let room = journal_rows(self.capacity, row_bytes);
+        let room = self.journal_rows(self.capacity, row_bytes);
         let newest =
             stale.iter().rev().zip((0..self.len).rev()).take_while(|(a, b)| *a == b).count();
         let (to_ring, to_journal) =
@@ -387,13 +394,13 @@ impl<'a> Table<'a> {
             (Some(next), _) => next.encode(&self.row(index), out),
         }
     }
-}
 
-/// A small ring is replicated in one piece with the head, so a journal would only take memory.
-fn journal_rows(capacity: usize, row_bytes: usize) -> usize {
-    match capacity * row_bytes {
-        ..=SENT_WHOLE_BYTES => 0,
-        _ => (capacity / 8).clamp(1, MAX_JOURNAL_ROWS),
+    /// A small ring is replicated in one piece with the head, so a journal would only take memory.
+    fn journal_rows(&self, capacity: usize, row_bytes: usize) -> usize {
+        match self.has_journal && capacity * row_bytes > SENT_WHOLE_BYTES {
+            true => (capacity / 8).clamp(1, MAX_JOURNAL_ROWS),
+            false => 0,
+        }
     }
 }
 

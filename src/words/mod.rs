@@ -14,7 +14,7 @@ use std::ops::RangeInclusive;
 pub use count::{count, digits};
 pub use duration::{Length, duration, looks_like_duration};
 pub use rate::Rate;
-pub use text::{MAX_NAME_BYTES, name, split, trim, with_comma_between_digits};
+pub use text::{MAX_NAME_BYTES, is_name, name, split, trim, with_comma_between_digits};
 
 use crate::error::{Error, Quoted, Result};
 

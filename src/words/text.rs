@@ -79,14 +79,15 @@ pub fn with_comma_between_digits(text: &[u8]) -> Option<&[u8]> {
 
 /// The name of a policy or a unit, which the grammar calls `what`.
 pub fn name<'a>(what: &str, word: &'a [u8]) -> Result<&'a str> {
+    let name = is_name(word).then(|| str::from_utf8(word).ok()).flatten();
+    name.ok_or_else(|| {
+        Error::invalid(what, word, format_args!("1 to {MAX_NAME_BYTES} of A-Z a-z 0-9 _ . -"))
+    })
+}
+
+pub fn is_name(word: &[u8]) -> bool {
     let allowed = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.' | b'-');
-    if (1..=MAX_NAME_BYTES).contains(&word.len())
-        && let (name, []) = split_while(word, allowed)
-        && let Ok(name) = str::from_utf8(name)
-    {
-        return Ok(name);
-    }
-    Err(Error::invalid(what, word, format_args!("1 to {MAX_NAME_BYTES} of A-Z a-z 0-9 _ . -")))
+    (1..=MAX_NAME_BYTES).contains(&word.len()) && word.iter().all(allowed)
 }
 
 #[cfg(test)]

@@ -123,6 +123,10 @@ impl Output for Call<'_> {
         self.parts.borrow_mut().push(Part::Whole(Reply::Error(error.to_string())));
     }
 
+    fn ok(&self) {
+        self.bytes(b"OK");
+    }
+
     fn null(&self) {
         self.parts.borrow_mut().push(Part::Whole(Reply::Null));
     }
@@ -201,13 +205,16 @@ impl Lent {
             (Change::Delete, _) => None,
             (Change::String(WriteKind::Whole, expiry), _) => Some(Stored {
                 value: Value::String(draft.head.clone()),
-                expiry: Some(expiry.millis()),
+                expiry: expiry.map(|expiry| expiry.millis()),
             }),
             (Change::String(WriteKind::Patches, expiry), Some(Value::String(mut value))) => {
                 for (offset, bytes) in [(0, &draft.head[..])].into_iter().chain(draft.runs()) {
                     value[offset..][..bytes.len()].copy_from_slice(bytes);
                 }
-                Some(Stored { value: Value::String(value), expiry: Some(expiry.millis()) })
+                Some(Stored {
+                    value: Value::String(value),
+                    expiry: expiry.map(|expiry| expiry.millis()),
+                })
             }
             (Change::String(..), _) => panic!("a patch to a key that holds no string"),
             (Change::Members(change), _) => {

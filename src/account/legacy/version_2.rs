@@ -22,9 +22,11 @@ pub fn receipts<'a>(fields: &mut Fields<'a>, now: Instant) -> Result<Receipts<'a
     let (written, kept, first) =
         (fields.instant()?, fields.fixed::<4>()?, usize::from(fields.byte()?));
     let columns =
-        fields.bytes(first >> 3)?.iter().flat_map(|byte| [byte & 7, byte >> 3 & 7, byte >> 6]);
-    let layout =
-        Layout::new([8, WIDE, 5, first & 7].into_iter().chain(columns.map(usize::from)), true);
+        fields.bytes(first >> 3)?.iter().flat_map(|byte| [byte & 7, byte >> 3 & 7, byte >> 6, 0]);
+    let layout = Layout::new(
+        [8, WIDE, 5, first & 7, 0, 0, 0].into_iter().chain(columns.map(usize::from)),
+        true,
+    );
     let (oldest, len, area) =
         (fields.number()? as usize, fields.number()? as usize, fields.area()?);
     let (capacity, row_bytes) = (layout.capacity(area), layout.row_bytes());

@@ -10,13 +10,13 @@
 mod eviction;
 mod receipt;
 
-pub use receipt::{Charged, Id, Receipt};
+pub use receipt::{Charged, Draw, Id, Receipt};
 
 use super::leases::Leases;
 use crate::error::Result;
 use crate::stored::{Draft, Fields, Layout, Put, Row, Table, ensure_intact};
 use crate::units::{Instant, Span};
-use receipt::{COLUMN_FIELDS, FIRST_COLUMN, LAPSE, TURN};
+use receipt::{COLUMN_FIELDS, DRAW, FIRST_COLUMN, LAPSE, TURN};
 
 pub const MAX_RECEIPTS: usize = 10_000;
 
@@ -125,8 +125,12 @@ impl<'a> Receipts<'a> {
         dropped
     }
 
-    pub fn settle(&mut self, row: usize) {
-        self.table.set_field(row, LAPSE, self.table.get(row, LAPSE) | 1);
+    /// Marks a receipt as settled, with as much of its draw as it has kept.
+    pub fn settle(&mut self, (row, receipt): &Found) {
+        let mut fields = self.table.row(*row);
+        (fields[LAPSE], fields[DRAW + 1]) =
+            (fields[LAPSE] | 1, receipt.draw.map_or(0, |draw| draw.units));
+        self.table.set(*row, fields);
         self.spare = 0;
     }
 

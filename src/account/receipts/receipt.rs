@@ -1,9 +1,10 @@
 //! One receipt, and its row in the table.
 //!
 //! ```text
-//! | id | turn | lapse in seconds x 2, plus 1 if settled | granted | column | column | ...
+//! | id | turn | lapse in seconds x 2, plus 1 if settled | granted | draw | column | column | ...
 //!
-//! a column:  | units + 1, or 0 if not charged | the charge's time - turn | note |
+//! a draw:    | the grant's serial, or 0 | units | the call's cost in their unit |
+//! a column:  | units + 1, or 0 if not charged | the charge's time - turn | note | units on credit |
 //! ```
 //!
 //! Most fields are always 0 and so take no bytes: a plan of three limits with costs of 1, 8,000 and
@@ -20,8 +21,9 @@ use crate::units::{Instant, MAX_COUNT, Span};
 
 pub const TURN: usize = 1;
 pub const LAPSE: usize = 2;
-pub const FIRST_COLUMN: usize = 4;
-pub const COLUMN_FIELDS: usize = 3;
+pub const DRAW: usize = 4;
+pub const FIRST_COLUMN: usize = 7;
+pub const COLUMN_FIELDS: usize = 4;
 
 /// The note of a shadow limit that would have refused.
 const SKIPPED: u64 = 2;
@@ -49,6 +51,8 @@ pub struct Receipt {
     pub is_settled: bool,
     /// The call's plain count.
     pub granted: u64,
+    /// A call that draws on several grants gets another receipt for each.
+    pub draw: Option<Draw>,
     /// By column. An id that meets a new meter in a later call gets another receipt for it. `None` is
     /// for a shadow limit that would have refused.
     pub charges: ArrayVec<(u8, Option<Charged>), MAX_LIMITS>,
@@ -59,11 +63,30 @@ pub struct Receipt {
 pub struct Charged {
     pub units: u64,
     pub at: Instant,
+    /// How many of the units were paid from credit, and not charged to the meter.
+    pub credited: u64,
+}
+
+/// What a call drew from one grant.
+#[derive(Clone, Copy)]
+pub struct Draw {
+    pub grant: u64,
+    pub units: u64,
+    /// The call's whole cost in that unit, from which a surplus is worked out.
+    pub cost: u64,
 }
 
 impl Receipt {
     pub fn new(id: Id, turn: Instant, granted: u64) -> Self {
-        Self { id, turn, lapse: turn, is_settled: false, granted, charges: ArrayVec::new() }
+        Self {
+            id,
+            turn,
+            lapse: turn,
+            is_settled: false,
+            granted,
+            draw: None,
+            charges: ArrayVec::new(),
+        }
     }
 
     pub fn charge(&self, column: u8) -> Option<Option<Charged>> {
@@ -77,10 +100,13 @@ impl Receipt {
     pub(super) fn to_row(&self) -> Row {
         let mut row =
             Row::from_slice(&[self.id.0, self.turn.micros(), self.lapse_field(), self.granted]);
+        row.extend(self.draw.map_or([0; 3], |Draw { grant, units, cost }| [grant, units, cost]));
         for (column, charged) in &self.charges {
-            let fields = match charged {
-                Some(Charged { units, at }) => [units + 1, at.since(self.turn).micros(), 0],
-                None => [1, 0, SKIPPED],
+            let fields = match *charged {
+                Some(Charged { units, at, credited }) => {
+                    [units + 1, at.since(self.turn).micros(), 0, credited]
+                }
+                None => [1, 0, SKIPPED, 0],
             };
             let start = FIRST_COLUMN + usize::from(*column) * COLUMN_FIELDS;
             row.resize(row.len().max(start + COLUMN_FIELDS), 0);
@@ -93,11 +119,15 @@ impl Receipt {
     pub(super) fn from_row(row: &[u64]) -> Self {
         let mut receipt = Self::new(Id(row[0]), instant(row[TURN]), row[3].min(MAX_COUNT));
         (receipt.lapse, receipt.is_settled) = (lapse(row[LAPSE]), row[LAPSE] & 1 == 1);
-        for (column, &[units, lag, note]) in (0..).zip(row[FIRST_COLUMN..].as_chunks().0) {
+        let [units, cost] = [row[DRAW + 1], row[DRAW + 2]].map(|count| count.min(MAX_COUNT));
+        receipt.draw = (row[DRAW] > 0).then_some(Draw { grant: row[DRAW], units, cost });
+        for (column, &[units, lag, note, credited]) in (0..).zip(row[FIRST_COLUMN..].as_chunks().0)
+        {
             // Release 0.2 made the note odd if the refill that brought the turn covered the charge too.
             let at =
                 instant(receipt.turn.micros().saturating_add(lag)) - Span::from_micros(note & 1);
-            let charged = Charged { units: units.saturating_sub(1).min(MAX_COUNT), at };
+            let cost = units.saturating_sub(1).min(MAX_COUNT);
+            let charged = Charged { units: cost, at, credited: credited.min(cost) };
             if units > 0 && !receipt.charges.is_full() {
                 receipt.charges.push((column, (units > 1 || note < SKIPPED).then_some(charged)));
             }

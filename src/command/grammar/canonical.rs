@@ -49,6 +49,9 @@ fn write_options(limit: &Limit, f: &mut fmt::Formatter<'_>) -> fmt::Result {
     if let Some(unit) = &limit.unit {
         write!(f, " OF {unit}")?;
     }
+    f.write_str(if limit.credit { " CREDIT" } else { "" })?;
+    f.write_str(if limit.marks.is_empty() { "" } else { " WARN" })?;
+    limit.marks.iter().try_for_each(|percent| write!(f, " {percent}%"))?;
     if let Some(Penalty { length, longest }) = limit.penalty {
         write!(f, " BAN {length}")?;
         longest.map_or(Ok(()), |longest| write!(f, " ESCALATE {longest}"))?;
@@ -102,6 +105,10 @@ mod tests {
             ),
             ("FIXED 5 1h RENEW ESCALATE 24h BAN 60", "FIXED 5 1h RENEW BAN 1m ESCALATE 1d"),
             ("SLIDING 5 1h COUNTER , lease 3 600", "SLIDING 5 1h COUNTER, LEASE 3 10m"),
+            (
+                "1000/month warn 95 % 80.0% credit of usd",
+                "FIXED 1000 1mo OF usd CREDIT WARN 80% 95%",
+            ),
             ("TOKEN 20 5/15s", "TOKEN 20 5 15s"),
             ("LEAKY 20 5 1", "LEAKY 20 5 1s"),
         ] {

@@ -1,7 +1,9 @@
 //! One limit: an algorithm's numbers, then options in any order.
 
+use arrayvec::ArrayVec;
+
 use super::options::{OPTIONS, Options};
-use crate::account::{Limit, MAX_LEASES, Penalty};
+use crate::account::{Limit, MAX_LEASES, MAX_MARKS, Penalty};
 use crate::algorithm::{Anchor, Calendar, Kind, Period, Rule, Zone};
 use crate::command::zones::Zones;
 use crate::error::{Error, Result};
@@ -45,7 +47,16 @@ pub fn limit<'a, W: AsRef<[u8]>>(
     call: Option<&mut Options<'a>>,
     zones: &Zones,
 ) -> Result<Limit> {
-    let mut reader = Reader { words, call, unit: None, shadow: None, ban: None, escalate: None };
+    let mut reader = Reader {
+        words,
+        call,
+        unit: None,
+        shadow: None,
+        ban: None,
+        escalate: None,
+        credit: None,
+        marks: None,
+    };
     let rule = match family {
         Family::Gcra => reader.gcra(),
         Family::Token => reader.bucket(Kind::Token, "refill"),
@@ -70,7 +81,17 @@ pub fn limit<'a, W: AsRef<[u8]>>(
             ));
         }
     };
-    Ok(Limit { rule, unit: reader.unit.map(Box::from), shadow: reader.shadow.is_some(), penalty })
+    let (shadow, credit, marks) =
+        (reader.shadow.is_some(), reader.credit.is_some(), reader.marks.unwrap_or_default());
+    if credit && (shadow || matches!(rule.period, Period::Renewed(_))) {
+        return Err(Error::new(
+            "CREDIT needs an enforced window that ends; remove SHADOW or RENEW",
+        ));
+    }
+    if !marks.is_empty() && rule.numbers.limit == 0 {
+        return Err(Error::new("WARN needs a limit above 0 to take its percentages of; remove it"));
+    }
+    Ok(Limit { rule, unit: reader.unit.map(Box::from), shadow, penalty, credit, marks })
 }
 
 struct Reader<'a, 'c, W> {
@@ -80,6 +101,8 @@ struct Reader<'a, 'c, W> {
     shadow: Option<()>,
     ban: Option<Span>,
     escalate: Option<Span>,
+    credit: Option<()>,
+    marks: Option<ArrayVec<u8, MAX_MARKS>>,
 }
 
 impl<'a, W: AsRef<[u8]>> Reader<'a, '_, W> {
@@ -98,7 +121,7 @@ impl<'a, W: AsRef<[u8]>> Reader<'a, '_, W> {
         Rule::bucket(Kind::Gcra, burst.filter(|_| count > 0).unwrap_or(count), count, period)
     }
 
-    /// `limit period [ALIGNED | TZ zone | RENEW] [ANCHOR date]`
+    /// `limit period [ALIGNED | TZ zone | RENEW] [ANCHOR date] [CREDIT] [WARN percent ...]`
     fn fixed(&mut self, Rate { count: limit, period }: Rate, zones: &Zones) -> Result<Rule> {
         let (mut placement, mut anchor) = (None, None);
         while let Some(word) = self.words.next() {
@@ -115,8 +138,12 @@ impl<'a, W: AsRef<[u8]>> Reader<'a, '_, W> {
                     Anchor::parse(self.words.expect("ANCHOR date", Anchor::ACCEPTED)?)?,
                     word,
                 )?;
+            } else if is(word, "CREDIT") {
+                once(&mut self.credit, (), word)?;
+            } else if is(word, "WARN") {
+                once(&mut self.marks, marks(&mut self.words)?, word)?;
             } else {
-                self.shared_option(word, "ALIGNED, TZ, RENEW, ")?;
+                self.shared_option(word, "ALIGNED, TZ, RENEW, CREDIT, WARN, ")?;
             }
         }
         placed(limit, period, placement, anchor)
@@ -183,6 +210,12 @@ impl<'a, W: AsRef<[u8]>> Reader<'a, '_, W> {
             once(&mut self.escalate, self.words.duration("ESCALATE duration")?, word)
         } else if is(word, "SHADOW") {
             once(&mut self.shadow, (), word)
+        } else if is(word, "CREDIT") || is(word, "WARN") {
+            Err(Error::invalid(
+                "option",
+                word,
+                "it on a FIXED limit, as in FIXED 1000 1mo CREDIT WARN 80%",
+            ))
         } else if self.call.is_some() {
             Err(Error::invalid("option", word, format_args!("{own}OF, BAN, SHADOW, {OPTIONS}")))
         } else if Family::named(word).is_some() {
@@ -191,6 +224,27 @@ impl<'a, W: AsRef<[u8]>> Reader<'a, '_, W> {
             Err(Error::invalid("option", word, format_args!("{own}OF, BAN or SHADOW")))
         }
     }
+}
+
+/// The percentages after `WARN`. A bare `80` or `0.8` could as well be units, so the sign is required.
+fn marks<W: AsRef<[u8]>>(words: &mut Words<W>) -> Result<ArrayVec<u8, MAX_MARKS>> {
+    const ACCEPTED: &str = "one to four whole percentages from 1% to 100%, as in WARN 80% 95%";
+
+    let mut marks = ArrayVec::new();
+    while marks.is_empty()
+        || words.peek().and_then(<[u8]>::first).is_some_and(|first| !first.is_ascii_alphabetic())
+    {
+        let word = words.expect("WARN mark", ACCEPTED)?;
+        let number = word
+            .strip_suffix(b"%")
+            .or_else(|| (words.peek()? == b"%").then(|| words.next().map(|_| word))?);
+        let percent = number.and_then(|number| words::count("", words::trim(number), 1..=100).ok());
+        percent
+            .and_then(|percent| marks.try_push(percent as u8).ok())
+            .ok_or_else(|| Error::invalid("WARN mark", word, ACCEPTED))?;
+    }
+    marks.sort_unstable();
+    Ok(marks)
 }
 
 /// Where `FIXED` was told to put its windows.

@@ -7,5 +7,5 @@ mod plan;
 
 pub use canonical::{Canonical, placement};
 pub use limit::{Family, limit};
-pub use options::{Options, cost};
-pub use plan::{MAX_PLAN_BYTES, Plan, plan};
+pub use options::{Options, cost, id};
+pub use plan::{MAX_PLAN_BYTES, plan};

@@ -90,10 +90,7 @@ impl<'a> Options<'a> {
     }
 
     fn read_id<W: AsRef<[u8]>>(&mut self, word: &[u8], words: &mut Words<W>) -> Result<()> {
-        let id = words.expect("id", "a name for this piece of work")?;
-        if !(1..=MAX_ID_BYTES).contains(&id.len()) {
-            return Err(Error::invalid("id", id, format_args!("1 to {MAX_ID_BYTES} bytes")));
-        }
+        let id = id(words.expect("id", "a name for this piece of work")?)?;
         once(&mut self.id, Id::of(id), word)
             .map_err(|error| error.followed_by("give one of ID, SETTLE, CANCEL and EXTEND"))
     }
@@ -123,7 +120,10 @@ impl<'a> Options<'a> {
 
 #[cold]
 fn unknown(word: &[u8]) -> Error {
-    if ["OF", "BAN", "ESCALATE", "SHADOW", "BURST", "TZ"].iter().any(|option| is(word, option)) {
+    if ["OF", "BAN", "ESCALATE", "SHADOW", "BURST", "TZ", "CREDIT", "WARN"]
+        .iter()
+        .any(|option| is(word, option))
+    {
         let problem = format_args!(
             "{} belongs to a limit, so it goes inside the plan's quotes",
             Quoted(word)
@@ -131,6 +131,14 @@ fn unknown(word: &[u8]) -> Error {
         return Error::new(problem);
     }
     Error::invalid("option", word, OPTIONS)
+}
+
+/// The id of a piece of work, or of a grant.
+pub fn id(word: &[u8]) -> Result<&[u8]> {
+    match word.len() {
+        1..=MAX_ID_BYTES => Ok(word),
+        _ => Err(Error::invalid("id", word, format_args!("1 to {MAX_ID_BYTES} bytes"))),
+    }
 }
 
 fn keep<W: AsRef<[u8]>>(words: &mut Words<W>) -> Result<Span> {

@@ -1,11 +1,9 @@
 //! A plan written out: limits separated by commas or semicolons, as in `GCRA 10 1s, 1000/day`.
 
-use std::rc::Rc;
-
 use arrayvec::ArrayVec;
 
 use super::limit::{FAMILIES, Family, limit};
-use crate::account::{Limit, MAX_LIMITS};
+use crate::account::{Limit, MAX_LIMITS, Plan};
 use crate::command::zones::Zones;
 use crate::engine;
 use crate::error::{Error, Result};
@@ -14,9 +12,7 @@ use crate::words::{self, Words, is};
 pub const MAX_PLAN_BYTES: usize = 1_024;
 
 /// More than any valid limit has.
-const MAX_LIMIT_WORDS: usize = 24;
-
-pub type Plan = Rc<[Limit]>;
+const MAX_LIMIT_WORDS: usize = 32;
 
 pub fn plan(text: &[u8], zones: &Zones) -> Result<Plan> {
     if text.len() > MAX_PLAN_BYTES {
@@ -58,6 +54,11 @@ fn one_limit(all: &[&[u8]], zones: &Zones) -> Result<Limit> {
         None => Err(Error::new(format_args!("missing algorithm: expected {FAMILIES}"))),
         Some((first, rest)) => match Family::named(first) {
             Some(family) => limit(family, Words::new(rest), None, zones),
+            None if first.ends_with(b"%") => Err(Error::invalid(
+                "limit",
+                first,
+                "no comma between the marks of WARN, as in WARN 80% 95%",
+            )),
             None if starts_rate(first) => limit(Family::Bare, Words::new(all), None, zones),
             None => Err(Error::invalid("algorithm", first, FAMILIES)),
         },
@@ -69,7 +70,7 @@ fn one_limit(all: &[&[u8]], zones: &Zones) -> Result<Limit> {
 fn with_example(error: Error, all: &[&[u8]]) -> Error {
     let may_mean_no_limit = match all {
         [] => true,
-        [word] => !word.contains(&b'/'),
+        [word] => !word.contains(&b'/') && !word.ends_with(b"%"),
         [first, .., last] => is(first, "unlimited") || is(last, "unlimited"),
     };
     match may_mean_no_limit {

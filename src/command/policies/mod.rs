@@ -10,8 +10,9 @@ use std::ffi::OsStr;
 use std::path::Path;
 use std::rc::Rc;
 
-use super::grammar::{self, Canonical, Plan};
+use super::grammar::{self, Canonical};
 use super::zones::Zones;
+use crate::account::Plan;
 use crate::error::{Error, Quoted, Result};
 use crate::hash::stable_hash;
 use crate::words::MAX_NAME_BYTES;
@@ -98,7 +99,7 @@ impl Policies {
     }
 
     #[cold]
-    fn unknown(&self, name: &[u8]) -> Error {
+    pub(super) fn unknown(&self, name: &[u8]) -> Error {
         let setting = if self.has_file() { "policy-file" } else { "policies" };
         let name = Quoted(name);
         Error::new(format_args!(

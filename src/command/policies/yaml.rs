@@ -11,8 +11,8 @@ use std::rc::Rc;
 use granit_parser::{Event, Parser, StrInput};
 
 use super::{MAX_POLICIES, add, ensure_fits};
-use crate::account::MAX_LIMITS;
-use crate::command::grammar::{self, Plan};
+use crate::account::{MAX_LIMITS, Plan};
+use crate::command::grammar;
 use crate::command::zones::Zones;
 use crate::error::{Error, Quoted, Result};
 use crate::words::{self, trim};
