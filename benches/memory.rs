@@ -70,6 +70,18 @@ fn small_keys() {
     let apart = limits.iter().map(|limit| size(&format!("RL.TAKE # '{limit}'"))).sum();
     let plan = size(&format!("RL.TAKE # '{}'", limits.join(", ")));
     row("a plan of three fixed-size limits", plan, "three keys", apart);
+
+    let assigned = per_key(100_000, |_, client, keys| {
+        client.check("CONFIG SET ratelimit.policies 'pro: GCRA 10 1m'", "OK");
+        call_each(client, keys, "RL.TAKE # pro");
+        call_each(client, keys, "RL.ASSIGN # api pro FOR 1d");
+    });
+    row(
+        "what an assigned policy adds to a key",
+        assigned - size("RL.GCRA # 10 1m"),
+        "its bound",
+        48.0,
+    );
 }
 
 fn logs() {
@@ -118,41 +130,112 @@ fn receipts() {
     }
 }
 
-fn replication() {
-    const CALLS: u64 = 2_000;
-    let sent = |call: &str, step: u64, warm_up: u64| {
-        let (server, mut client) =
-            Server::builder().tcp().config("repl-ping-replica-period 999999").start().connected();
-        let _replica =
-            Server::builder().config(&format!("replicaof 127.0.0.1 {}", server.port())).start();
-        wait_until("the replica is online", || {
-            client.run("INFO replication").to_string().contains("state=online")
-        });
-        let mut memory = Memory::default();
-        let numbered =
-            |number: u64| call.replace('#', "user:0000001").replace('@', &number.to_string());
-        for number in 0..warm_up {
-            memory.now += step;
-            memory.run(&numbered(number));
-        }
-        client.call(&[b"SET", b"user:0000001", memory.get("user:0000001").unwrap_or_default()]);
-        let before = client.figure("replication", "master_repl_offset");
-        for call_number in 1..=CALLS {
-            server.set_clock(memory.now + call_number * step);
-            client.run(&numbered(warm_up + call_number));
-        }
-        (client.figure("replication", "master_repl_offset") - before) as f64 / CALLS as f64
+/// The bytes that each round of `calls` replicates, once 20,000 rounds have followed the `set_up`. A
+/// round comes every `step` microseconds.
+fn sent(
+    set_up: impl IntoIterator<Item = String>,
+    step: u64,
+    calls: impl Fn(u64) -> Vec<String>,
+) -> f64 {
+    const WARM_UP: u64 = 20_000;
+    const ROUNDS: u64 = 4_000;
+    const KEY: &str = "user:0000001";
+
+    let (server, mut client) =
+        Server::builder().tcp().config("repl-ping-replica-period 999999").start().connected();
+    let _replica = Server::builder().replica_of(&server).start();
+    wait_until("the replica is online", || {
+        client.run("INFO replication").to_string().contains("state=online")
+    });
+    let round = |number: u64| {
+        calls(number)
+            .into_iter()
+            .map(move |call| call.replace('#', KEY).replace('@', &number.to_string()))
     };
-    let set = sent("SET # 0123456789abcdef PX 60000", SECOND, 0);
+    let mut memory = Memory::default();
+    set_up.into_iter().for_each(|call| drop(memory.run(&call.replace('#', KEY))));
+    for number in 0..WARM_UP {
+        memory.now += step;
+        round(number).for_each(|call| drop(memory.run(&call)));
+    }
+    client.call(&[b"SET", KEY.as_bytes(), memory.get(KEY).unwrap_or_default()]);
+    let before = client.figure("replication", "master_repl_offset");
+    for number in 0..ROUNDS {
+        server.set_clock(memory.now + (number + 1) * step);
+        for (reply, call) in
+            client.pipeline(round(WARM_UP + number)).iter().zip(round(WARM_UP + number))
+        {
+            assert!(reply.to_string().starts_with(['0', 'O']), "{call} gave {reply}");
+        }
+    }
+    (client.figure("replication", "master_repl_offset") - before) as f64 / ROUNDS as f64
+}
+
+fn replication() {
+    let report =
+        |what: &str, bytes, bound| row(&format!("replicated by {what}"), bytes, "its bound", bound);
+    let each = |call: &str, step| sent([], step, |_| vec![call.into()]);
+    let set = each("SET # 0123456789abcdef PX 60000", SECOND);
     for (what, call, step) in [
         ("`RL.GCRA`", "RL.GCRA # 10 10", SECOND),
         ("a full log of 10,000 a minute", "RL.SLIDING # 10000 1m", 6_000),
         ("a full log of 10,000 a day", "RL.SLIDING # 10000 1d", 8_640_000),
         ("a plan with two such logs", "RL.TAKE # '10000/day, 90000/day OF t' COST t=9", 8_640_000),
-        ("a key with 10,000 receipts", &format!("{PRICED} {ID}"), 30_000),
     ] {
-        row(&format!("replicated by a call on {what}"), sent(call, step, 20_000), "`SET PX`", set);
+        row(&format!("replicated by a call on {what}"), each(call, step), "`SET PX`", set);
     }
+
+    let with_id = format!("{PRICED} {ID}");
+    report("a call on a key with 10,000 receipts", each(&with_id, 30_000), 400.0);
+    let long_jobs = (0..9_000).map(|job| format!("{PRICED} ID long{job} KEEP 1d"));
+    report(
+        "the same, when 9,000 are of long jobs",
+        sent(long_jobs, 1_000, |_| vec![with_id.clone()]),
+        400.0,
+    );
+    let now_and_then = |number| {
+        vec![format!("RL.TAKE # 10000/day {}", if number % 2 == 0 { "ID @ KEEP 1s" } else { "" })]
+    };
+    report("calls with and without ids, on a full log", sent([], 8_640_000, now_and_then), 500.0);
+
+    const JOBS: &str = "RL.TAKE # 'GCRA 100000 1m, SLIDING 1e9 1m OF tokens'";
+    for in_flight in [10, 9_000] {
+        let job = |number: u64| {
+            let settle = number
+                .checked_sub(in_flight)
+                .map(|job| format!("{JOBS} COST tokens=1412 SETTLE {job}"));
+            [format!("{JOBS} COST tokens=8000 ID @")].into_iter().chain(settle).collect()
+        };
+        report(
+            &format!("a job charged and settled, with {in_flight} in flight"),
+            sent([], 6_000, job),
+            1_500.0,
+        );
+    }
+
+    const BOOK: &str = "RL.TAKE # 'GCRA 10 1s BURST 1' RESERVE 1d";
+    let queue = || (0..5_000).map(|_| BOOK.into());
+    report(
+        "booking behind 5,000 tickets",
+        sent(queue(), SECOND / 10, |_| vec![BOOK.into()]),
+        500.0,
+    );
+    let with_cancelling = |number: u64| {
+        let cancel = number
+            .checked_sub(2_500)
+            .map(|turn| format!("RL.TAKE # 'GCRA 10 1s BURST 1' CANCEL {turn}"));
+        [format!("{BOOK} ID @")].into_iter().chain(cancel).collect()
+    };
+    report(
+        "booking with an id, or cancelling in the middle of those",
+        sent(queue(), SECOND / 10, with_cancelling) / 2.0,
+        500.0,
+    );
+
+    let grants =
+        (0..1_000).map(|order| format!("RL.GRANT # 0b7e2f1c-6a34-4d59-9c1e-{order:012} 30"));
+    let drawing = sent(grants, 1_000, |_| vec!["RL.TAKE # 'FIXED 10 1mo CREDIT'".into()]);
+    report("a call that draws on 1,000 grants", drawing, 500.0);
 }
 
 fn statistics() {

@@ -21,7 +21,7 @@ use support::{Connection, Memory, START, Server, Session};
 const KEYS: u64 = 100;
 const BATCHES: u64 = 48;
 /// Each server seeds its hash tables at random, which moves its counts by about 1%.
-const SERVERS: u64 = 8;
+const SERVERS: u64 = 1;
 
 /// The module's statistics, which may add at most so many percent to an allowed call on a busy server.
 const COUNTING: [&str; 3] = ["Stats::count_limit", "Stats::count_key", "Stats::count_call"];
@@ -119,9 +119,9 @@ fn measure(server: &Server, client: &mut Connection, row: &Row) {
     let mut batches = row.warm_up..;
     let run = |client: &mut Connection, batch: u64| {
         server.set_clock(START + (batch + 1) * row.step);
-        client.pipeline((0..KEYS).map(|key| call(row, key, batch)))
+        client.pipeline((0..KEYS).flat_map(|key| calls(row, key, batch)))
     };
-    if row.warm_up > 100 {
+    if row.warm_up > 100 || !row.set_up.is_empty() {
         copy_in_warm_state(client, row);
     } else {
         (0..row.warm_up).for_each(|batch| drop(run(client, batch)));
@@ -141,17 +141,25 @@ fn measure(server: &Server, client: &mut Connection, row: &Row) {
 fn copy_in_warm_state(client: &mut Connection, row: &Row) {
     let mut memory = Memory::default();
     memory.configure(POLICIES.as_bytes()).expect("good policies");
+    for (text, times) in row.set_up {
+        memory.repeat(*times as usize, &call(text, 0, 0));
+    }
     for batch in 0..row.warm_up {
         memory.now += row.step;
-        memory.run(&call(row, 0, batch));
+        calls(row, 0, batch).for_each(|call| drop(memory.run(&call)));
     }
     for key in 0..KEYS {
         client.call(&[b"SET", name(key).as_bytes(), memory.get(&name(0)).expect("a state")]);
     }
 }
 
-fn call(row: &Row, key: u64, batch: u64) -> String {
-    let call = row.call.replace('#', &name(key)).replace('%', &(key + 1).to_string());
+fn calls(row: &Row, key: u64, batch: u64) -> impl Iterator<Item = String> + use<> {
+    let sequel = row.sequel.and_then(|(text, lag)| Some(call(text, key, batch.checked_sub(lag)?)));
+    [call(row.call, key, batch)].into_iter().chain(sequel)
+}
+
+fn call(text: &str, key: u64, batch: u64) -> String {
+    let call = text.replace('#', &name(key)).replace('%', &(key + 1).to_string());
     call.replace('@', &format!("{batch:07}")).replace('&', &(batch % 10).to_string())
 }
 

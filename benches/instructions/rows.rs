@@ -5,13 +5,19 @@ use crate::support::SECOND;
 pub const POLICIES: &str = "one: GCRA 100000 1h; \
     three: GCRA 1000 1m, FIXED 100000 1d, FIXED 1000000 1mo; \
     streams: GCRA 1000 1m, LEASE 20 10ms; \
-    calls: GCRA 100000 1h; tokens: FIXED 1000000 1h; tenant: TOKEN 500000 100 1m";
+    calls: GCRA 100000 1h; tokens: FIXED 1000000 1h; tenant: TOKEN 500000 100 1m; \
+    paced: GCRA 10 1s BURST 1; exact: 10/second; exports: 1/minute OF exports, FIXED 1000000 1mo; \
+    quota: FIXED 1000000 1mo; jobs: SLIDING 1000000000 1m OF tokens; topped: FIXED 10 1mo CREDIT";
 
 pub struct Row {
     pub label: &'static str,
     /// `#` stands for a key, `%` for the key's number, `@` for a word that is new each time, and
     /// `&` for one of ten in turn.
     pub call: &'static str,
+    /// A second call after each, in which `@` is the word of so many calls ago.
+    pub sequel: Option<(&'static str, u64)>,
+    /// Calls that are made first, each so many times, while the clock stands still.
+    pub set_up: &'static [(&'static str, u64)],
     /// The label of the row that this one is compared with, and the most times that it may cost.
     pub bound: Option<(&'static str, f64)>,
     /// The figures are divided by this.
@@ -26,9 +32,27 @@ pub struct Row {
 const SET: &str = "`SET PX`";
 const SET_NEW: &str = "`SET PX`, a new key";
 const TEN_RECEIPTS: &str = "a new `ID` on a slow key, with 10 receipts";
+const TEN_TICKETS: &str = "booking on a bucket, behind 10 tickets";
+const TEN_ON_A_LOG: &str = "booking on a log, behind 10 tickets";
+const TEN_EXPORTS: &str = "a call on a quota, past 10 tickets";
+const TEN_JOBS: &str = "a job charged and settled on a log, with 10 in flight";
+
+const BOOK_PACED: &str = "RL.TAKE # paced RESERVE 1d";
+const BOOK_EXACT: &str = "RL.TAKE # exact RESERVE 1d";
+const BOOK_EXPORT: &str = "RL.TAKE # exports COST exports=1 RESERVE 1w";
 
 const fn reference(label: &'static str, call: &'static str) -> Row {
-    Row { label, call, bound: None, keys_per_call: 1, refused: false, warm_up: 0, step: 1_003 }
+    Row {
+        label,
+        call,
+        sequel: None,
+        set_up: &[],
+        bound: None,
+        keys_per_call: 1,
+        refused: false,
+        warm_up: 0,
+        step: 1_003,
+    }
 }
 
 const fn row(label: &'static str, call: &'static str, most: f64) -> Row {
@@ -46,6 +70,11 @@ impl Row {
         Self { warm_up: 2 * entries, step: seconds * SECOND / entries, ..self }
     }
 
+    /// Starts with a queue. Ten turns come due in a second, and as many calls are made.
+    const fn after(self, set_up: &'static [(&'static str, u64)]) -> Self {
+        Self { set_up, step: SECOND / 10, ..self }
+    }
+
     /// Whether each key's calls are so far apart that the statistics start a new minute for many.
     pub fn is_slow(&self) -> bool {
         self.step > SECOND
@@ -54,6 +83,12 @@ impl Row {
     const fn refused(self) -> Self {
         Self { refused: true, ..self }
     }
+}
+
+/// The log has 10,000 entries, and the key 10,000 receipts.
+const fn jobs(label: &'static str, in_flight: u64) -> Row {
+    let sequel = Some(("RL.TAKE # jobs COST tokens=1412 SETTLE @", in_flight));
+    Row { sequel, ..reference(label, "RL.TAKE # jobs COST tokens=8000 ID @") }.holding(10_000, 60)
 }
 
 pub const ROWS: &[Row] = &[
@@ -84,6 +119,28 @@ pub const ROWS: &[Row] = &[
     reference("a new `ID` on a key with 10,000 receipts", "RL.TAKE # one ID @")
         .beside(TEN_RECEIPTS, 3.0)
         .holding(10_000, 300),
+    row(TEN_TICKETS, BOOK_PACED, 9.0).after(&[(BOOK_PACED, 11)]),
+    reference("the same behind 5,000", BOOK_PACED)
+        .beside(TEN_TICKETS, 3.0)
+        .after(&[(BOOK_PACED, 5_001)]),
+    row(TEN_ON_A_LOG, BOOK_EXACT, 9.0).after(&[(BOOK_EXACT, 20)]),
+    reference("the same on a log behind 5,000", BOOK_EXACT)
+        .beside(TEN_ON_A_LOG, 3.0)
+        .after(&[(BOOK_EXACT, 50_010)]),
+    row(TEN_EXPORTS, "RL.TAKE # quota", 9.0).after(&[(BOOK_EXPORT, 11)]),
+    reference("the same past 5,000", "RL.TAKE # quota")
+        .beside(TEN_EXPORTS, 3.0)
+        .after(&[(BOOK_EXPORT, 5_001)]),
+    jobs(TEN_JOBS, 10).beside(SET, 19.0),
+    jobs("the same with 9,000 in flight", 9_000).beside(TEN_JOBS, 2.0),
+    Row {
+        set_up: &[
+            ("RL.ASSIGN # api topped", 1),
+            ("RL.GRANT # order 1000000", 1),
+            ("RL.TAKE # api COST 10", 1),
+        ],
+        ..row("`RL.TAKE`, an assigned policy that draws credit", "RL.TAKE # api", 9.0)
+    },
     row("`RL.GCRA`", "RL.GCRA # 1000 1h", 1.22),
     row("`RL.GCRA`, no two expiries alike", "RL.GCRA # 1000 %d", 1.28),
     row("`RL.FIXED`", "RL.FIXED # 1000 1h", 1.22),

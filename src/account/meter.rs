@@ -247,9 +247,8 @@ impl<'a> Meter<'a> {
         self.lapses_at() > Some(now)
     }
 
-    /// The fixed window in progress, if there is one.
     pub fn window(&self) -> Option<Range<Instant>> {
-        if let Usage::Fixed(window) = &self.usage { window.own().bounds() } else { None }
+        self.usage.window()
     }
 
     /// The answer to a call for `cost` that will wait for up to `max_wait`.
@@ -308,16 +307,22 @@ impl<'a> Meter<'a> {
         Ok(())
     }
 
-    /// The mark of `limit` that a charge dated `at` has reached, if it has not warned yet. One that
-    /// `waited` for this meter is in the window of the last turn.
-    pub fn warn(&mut self, limit: &Limit, at: Instant, waited: bool) -> Option<u8> {
-        let used = match self.tickets.as_deref().filter(|_| waited) {
-            Some(tickets) => tickets.used_at_last_turn(),
-            None => self.used() + self.booked(),
+    /// The mark of `limit` that a charge dated `at` has reached in its window, if that has not warned yet.
+    pub fn warn(&mut self, limit: &Limit, at: Instant, terms: Terms) -> Option<u8> {
+        let tickets = self.tickets.as_deref();
+        let booked_in =
+            |window: &Range<Instant>| tickets.map_or(0, |tickets| tickets.units_in(window));
+        let last = tickets
+            .and_then(Tickets::ahead)
+            .and_then(|ahead| Some((ahead.window()?, ahead.used())));
+        let (window, used) = match (self.window(), last) {
+            (Some(present), _) if at < present.end => {
+                (present.clone(), self.used() + booked_in(&present))
+            }
+            (_, Some(last)) if at >= last.0.start => last,
+            _ => (terms.window(at), booked_in(&terms.window(at))),
         };
-        let until =
-            self.window().map(|window| window.end).filter(|end| at < *end).or(self.reset_at())?;
-        Warning::note(&mut self.warning, limit, used, at, until)
+        Warning::note(&mut self.warning, limit, used, at, window.end)
     }
 
     pub fn refund(&mut self, units: u64, age: Option<Span>) -> bool {

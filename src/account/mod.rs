@@ -277,9 +277,15 @@ impl<'a> Account<'a> {
         column
     }
 
-    /// Gives back all the tickets of these receipts, on the meters that the call has not opened.
-    pub fn cancel_tickets<'r>(&mut self, receipts: impl Iterator<Item = &'r Receipt> + Clone) {
-        for meter in self.meters.iter_mut().filter(|meter| meter.state == State::AsStored) {
+    /// Gives back all the tickets of these receipts, on every meter but the `done` ones.
+    pub fn cancel_tickets<'r>(
+        &mut self,
+        receipts: impl Iterator<Item = &'r Receipt> + Clone,
+        done: &[usize],
+    ) {
+        for (_, meter) in
+            self.meters.iter_mut().enumerate().filter(|(index, _)| !done.contains(index))
+        {
             let charges = receipts.clone().filter_map(|receipt| receipt.charge(meter.column?)?);
             let mut surpluses: Vec<_> =
                 charges.map(|charged| (charged.units - charged.credited, charged)).collect();
@@ -304,7 +310,7 @@ impl<'a> Account<'a> {
             found.iter_mut().filter_map(|(_, receipt)| receipt.draw.take()).collect();
         found.iter().for_each(|found| receipts.settle(found));
         self.return_all(draws.into_iter());
-        self.cancel_tickets(found.iter().map(|(_, receipt)| receipt));
+        self.cancel_tickets(found.iter().map(|(_, receipt)| receipt), &[]);
     }
 
     /// The state of format version 1 that the key still holds.

@@ -66,9 +66,13 @@ impl<'a> Tickets<'a> {
         self.list.newest()
     }
 
-    /// Not for a log.
-    pub fn used_at_last_turn(&self) -> u64 {
-        self.ahead.as_ref().map_or(0, |ahead| ahead.used())
+    pub fn ahead(&self) -> Option<&Usage<'a>> {
+        self.ahead.as_ref()
+    }
+
+    pub fn units_in(&self, window: &Range<Instant>) -> u64 {
+        let first = self.list.first_from(0, window.start);
+        self.list.sum(first..self.list.first_from(first, window.end))
     }
 
     /// The first instant, from the last turn on, at which at most so many `units` are in use.

@@ -15,7 +15,7 @@ mod rule;
 mod token;
 mod verdict;
 
-use std::ops::{Deref, DerefMut};
+use std::ops::{Deref, DerefMut, Range};
 
 pub use calendar::{Anchor, Calendar, Zone};
 pub use gcra::Bucket;
@@ -29,6 +29,7 @@ pub use verdict::{Outcome, Verdict};
 
 use crate::error::Result;
 use crate::stored::Fields;
+use crate::units::Instant;
 use counter::Counters;
 use fixed::Window;
 use token::Tokens;
@@ -58,6 +59,11 @@ impl<'a> Usage<'a> {
             Kind::Leaky => Self::Leaky(Bucket::new(numbers, length).into()),
             Kind::Lease | Kind::Throttle => unreachable!("{kind:?} has no meter"),
         }
+    }
+
+    /// The fixed window in progress, if there is one.
+    pub fn window(&self) -> Option<Range<Instant>> {
+        if let Self::Fixed(window) = self { window.own().bounds() } else { None }
     }
 
     pub fn read(kind: Kind, period: Period, fields: &mut Fields<'a>) -> Result<Self> {

@@ -71,7 +71,8 @@ fn charge_triples<C: Client>(
     let plans = resolved.collect::<Result<ArrayVec<_, MAX_KEYS>>>()?;
     let mut charges = ArrayVec::<_, MAX_KEYS>::new();
     for (index, ([key, _, cost], plan)) in triples.iter().zip(&plans).enumerate() {
-        let cost = grammar::cost("cost", cost.as_ref()).map_err(place(index))?;
+        let cost = grammar::cost("cost", cost.as_ref())
+            .map_err(|error| place(index)(plan.blame(error, module)))?;
         charges.push(plan.charge(key, cost));
     }
     if let Some(index) = first_repeat(triples.iter().map(|[key, ..]| key.as_ref()), module) {
@@ -82,9 +83,9 @@ fn charge_triples<C: Client>(
 
     let (mut words, mut options) = (ArrayVec::new(), Options::default());
     split_options(trailing, &mut words)?;
-    options
-        .read_all(Words::new(&words))
-        .map_err(|error| error.within("after the last key rule cost"))?;
+    options.read_all(Words::new(&words)).map_err(|error| {
+        plans[plans.len() - 1].blame(error.within("after the last key rule cost"), module)
+    })?;
     if options.cost.is_some() || read_only && options.op.is_some() {
         return Err(wrong_arity(match read_only {
             true => "key rule cost, for each limit, and no mode",

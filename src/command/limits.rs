@@ -37,7 +37,7 @@ pub fn take<C: Client>(module: &Module, client: &mut C, args: &[C::Arg]) -> Resu
     };
     let plan = resolve(text.as_ref(), module)?;
     let mut options = Options::default();
-    options.read_all(Words::new(rest))?;
+    options.read_all(Words::new(rest)).map_err(|error| plan.blame(error, module))?;
     let charge = plan.charge(key, options.take_cost());
     serve(module, client, &mut [charge], &options, false)
 }

@@ -22,6 +22,19 @@ impl<'a> Resolved<'a> {
         (charge.name, charge.policy) = (self.name, self.policy);
         charge
     }
+
+    /// If the plan looks like the first word of a rule that was not quoted, that is the real cause of
+    /// an `error` in the words after it.
+    pub fn blame(&self, error: Error, module: &Module) -> Error {
+        match (self.name, &self.plan) {
+            (Some(name @ [first, ..]), None)
+                if first.is_ascii_digit() || Family::named(name).is_some() =>
+            {
+                module.unknown(name)
+            }
+            _ => error,
+        }
+    }
 }
 
 pub fn resolve<'a>(text: &'a [u8], module: &Module) -> Result<Resolved<'a>> {
@@ -56,7 +69,7 @@ fn split(text: &[u8]) -> (Option<&[u8]>, Option<&[u8]>) {
 #[cold]
 fn explain(text: &[u8], policies: &Policies, error: Error) -> Error {
     let first = words::split(&text[..text.len().min(MAX_PLAN_BYTES)]).next().unwrap_or_default();
-    let first = first.strip_suffix(b",").unwrap_or(first);
+    let first = first.split(|byte| matches!(byte, b',' | b';')).next().unwrap_or(first);
     if policies.find(first).is_none() || Family::named(first).is_some() || split(text).0.is_some() {
         return error;
     }

@@ -122,7 +122,11 @@ fn open<'a, A>(
         None => {}
     }
     let prior = request.idempotency.map_or_else(Vec::new, |given| account.receipts_of(given.id));
-    let (granted, is_work) = (charge.cost.plain.unwrap_or(1), charge.cost.is_work());
+    // An id gets a receipt on every key of its call, so that a cost of 0 can be settled later.
+    let is_work = charge.cost.is_work()
+        || request.idempotency.is_some()
+            && request.charges.iter().any(|other| other.cost.is_work());
+    let granted = charge.cost.plain.unwrap_or(1);
     Ok(OpenKey { account, prior, demands: ArrayVec::new(), anchor, granted, is_work })
 }
 

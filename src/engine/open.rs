@@ -17,7 +17,7 @@ pub struct OpenKey<'a> {
     pub anchor: Option<Anchor>,
     /// The plain count that the call comes to.
     pub granted: u64,
-    /// Whether any of its costs is above 0. If none is, the call only looks.
+    /// Whether the call has a cost above 0. If it has none, it only looks.
     pub is_work: bool,
 }
 
@@ -58,7 +58,7 @@ impl Demand<'_> {
         if units > credited {
             at = meter.charge(units - credited, turn, self.terms)?;
             if !self.limit.marks.is_empty() {
-                self.warned = meter.warn(self.limit, at, self.verdict.turn().is_some());
+                self.warned = meter.warn(self.limit, at, self.terms);
             }
         }
         Ok((Charged { units, at, credited }, draws))

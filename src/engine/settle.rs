@@ -1,7 +1,10 @@
 //! The modes that act on an earlier call: `SETTLE`, `CANCEL` and `EXTEND`.
 
+use arrayvec::ArrayVec;
+
 use super::open::{Effect, Gauge, OpenKey, Paid, place_verdict};
 use super::request::{Charge, Cost, Idempotency, Op, Request};
+use crate::account::MAX_LIMITS;
 use crate::algorithm::Verdict;
 use crate::error::Result;
 
@@ -19,6 +22,7 @@ pub fn settle<A>(key: &mut OpenKey, cost: &Cost, request: &Request<A>) -> Result
         );
     }
 
+    let mut named = ArrayVec::<_, MAX_LIMITS>::new();
     for demand in &mut key.demands {
         let (limit, terms) = (demand.limit, demand.terms);
         if first.is_none() {
@@ -36,6 +40,7 @@ pub fn settle<A>(key: &mut OpenKey, cost: &Cost, request: &Request<A>) -> Result
             demand.cost = cost.stated_for(limit).unwrap_or(units);
         }
         let (Some(meter), true) = (meter, counts) else { continue };
+        named.push(meter);
         match (paid, charged) {
             // A shadow limit that would have refused the work is charged for none of it.
             (Some(_), None) => {}
@@ -69,9 +74,8 @@ pub fn settle<A>(key: &mut OpenKey, cost: &Cost, request: &Request<A>) -> Result
     if !(cancels && counts) {
         return Ok(Effect::None);
     }
-    account.cancel_tickets(
-        key.prior.iter().map(|(_, receipt)| receipt).filter(|receipt| receipt.turn > now),
-    );
+    let booked = key.prior.iter().map(|(_, receipt)| receipt).filter(|receipt| receipt.turn > now);
+    account.cancel_tickets(booked, &named);
     Ok(Effect::Cancelled)
 }
 
