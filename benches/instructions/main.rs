@@ -21,7 +21,7 @@ use support::{Connection, Memory, START, Server, Session};
 const KEYS: u64 = 100;
 const BATCHES: u64 = 48;
 /// Each server seeds its hash tables at random, which moves its counts by about 1%.
-const SERVERS: u64 = 1;
+const SERVERS: u64 = 8;
 
 /// The module's statistics, which may add at most so many percent to an allowed call on a busy server.
 const COUNTING: [&str; 3] = ["Stats::count_limit", "Stats::count_key", "Stats::count_call"];

@@ -75,6 +75,7 @@ pub struct Shape<'a> {
 
 impl<'a> Shape<'a> {
     /// Reads the start of the record with this `code`, if that is a meter's.
+    #[inline(always)]
     pub(super) fn read(code: u8, fields: &mut Fields<'a>) -> Result<Option<Self>> {
         if code & KIND == KIND {
             return Ok(None);
@@ -92,6 +93,7 @@ impl<'a> Shape<'a> {
     }
 
     /// Starts a meter's record. `flags` are the bits of its code that are not the shape's.
+    #[inline(always)]
     pub(super) fn write(&self, flags: u8, head: &mut Vec<u8>) {
         let flag = |set: bool, bit: u8| if set { bit } else { 0 };
         let flags = flags | flag(self.shadow, SHADOW) | flag(self.unit.is_some(), HAS_UNIT);

@@ -82,6 +82,7 @@ impl<'a> Meter<'a> {
     }
 
     /// Reads what follows the shape.
+    #[inline(always)]
     pub(super) fn read(code: u8, shape: Shape<'a>, fields: &mut Fields<'a>) -> Result<Self> {
         let (mut fixed_turn, mut column, mut renumbered) = (None, None, None);
         if code & HAS_FIXED_TURN != 0 {

@@ -109,11 +109,16 @@ impl<'a> Account<'a> {
         index
     }
 
+    /// Whether it may lack room for one of its meters.
+    pub fn is_crowded(&self) -> bool {
+        self.meters.len() > MAX_LIVE_METERS
+    }
+
     /// Sees that the meter at `index` may be charged. Only an enforced limit can displace a shadow,
     /// and nothing displaces an enforced one.
     pub fn make_room(&mut self, index: usize) -> Result<()> {
         let now = self.now;
-        if self.meters.len() <= MAX_LIVE_METERS || self.meters[index].is_live(now) {
+        if !self.is_crowded() || self.meters[index].is_live(now) {
             return Ok(());
         }
         let displaces = !self.meters[index].shape.shadow;

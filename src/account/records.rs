@@ -17,8 +17,10 @@ use crate::units::{Instant, Span};
 const MAX_RECORDS: usize = MAX_LIVE_METERS + MAX_COLUMNS as usize + 16;
 
 impl<'a> Account<'a> {
-    pub fn read(key: &'a impl Key, now: Instant) -> Result<Self> {
-        let mut account = Self {
+    /// An account with nothing in it. It is too large to move, so [`Self::load`] fills it in where it stands.
+    #[inline(always)]
+    pub fn new(now: Instant) -> Self {
+        Self {
             now,
             meters: SmallVec::new(),
             receipts_dropped: 0,
@@ -32,28 +34,31 @@ impl<'a> Account<'a> {
             grants: None,
             version_1: None,
             changed: false,
-        };
-        account.value = match key.value() {
-            Value::Missing => return Ok(account),
+        }
+    }
+
+    pub fn load(&mut self, key: &'a impl Key) -> Result<()> {
+        self.value = match key.value() {
+            Value::Missing => return Ok(()),
             Value::String(value) => value,
             _ => return Err(wrong_type(key)),
         };
-        match Head::of(account.value).ok_or_else(|| wrong_type(key))?? {
-            Head::Account(fields) => account.read_records(fields)?,
+        match Head::of(self.value).ok_or_else(|| wrong_type(key))?? {
+            Head::Account(fields) => self.read_records(fields)?,
             Head::Other(fields) => {
                 // A value with no expiry is kept for as long as any duration can be.
                 let expiry = key.expiry().map_or(u64::MAX, |millis| millis.saturating_mul(1_000));
-                let expiry = Instant::from_micros(expiry).min(now + Span::HORIZON);
-                match Version1::read(account.value, fields, expiry)? {
-                    Version1::State(state) => account.version_1 = Some(state),
-                    Version1::Ban(until) => account.ban = Some(Ban::until(until)),
+                let expiry = Instant::from_micros(expiry).min(self.now + Span::HORIZON);
+                match Version1::read(self.value, fields, expiry)? {
+                    Version1::State(state) => self.version_1 = Some(state),
+                    Version1::Ban(until) => self.ban = Some(Ban::until(until)),
                     Version1::Remnant => {}
                 }
             }
             // As a key that was evicted, it has nothing in use. The next write replaces it.
             Head::Remnant => {}
         }
-        Ok(account)
+        Ok(())
     }
 
     fn read_records(&mut self, mut fields: Fields<'a>) -> Result<()> {

@@ -144,6 +144,7 @@ impl Algorithm for Window {
 }
 
 impl Track for Window {
+    #[inline(always)]
     fn read(period: Period, fields: &mut Fields) -> Result<Self> {
         let limit = if fields.skip(PREPAID) { 0 } else { Numbers::read(fields)?.limit };
         let used = fields.units()?;

@@ -115,6 +115,7 @@ impl Algorithm for Bucket {
 }
 
 impl Track for Bucket {
+    #[inline(always)]
     fn read(period: Period, fields: &mut Fields) -> Result<Self> {
         let (numbers, at, level) =
             (Numbers::read(fields)?, fields.instant()?, fields.long_number()?);

@@ -52,6 +52,7 @@ impl<T> From<T> for Hiding<T> {
 }
 
 impl<T: Track> Hiding<T> {
+    #[inline(always)]
     pub(super) fn read(period: Period, fields: &mut Fields) -> Result<Self> {
         let wide = if fields.skip(0) { Some(Box::new(T::read(period, fields)?)) } else { None };
         Ok(Self { own: T::read(period, fields)?, wide })

@@ -66,6 +66,7 @@ impl<'a> Usage<'a> {
         if let Self::Fixed(window) = self { window.own().bounds() } else { None }
     }
 
+    #[inline(always)]
     pub fn read(kind: Kind, period: Period, fields: &mut Fields<'a>) -> Result<Self> {
         Ok(match kind {
             Kind::Gcra => Self::Gcra(Hiding::read(period, fields)?),

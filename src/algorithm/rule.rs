@@ -66,6 +66,7 @@ impl Numbers {
     }
 
     /// The limit, with a low bit that is set if another rate follows. So the first byte is not 0.
+    #[inline(always)]
     pub(super) fn write(self, head: &mut Vec<u8>) {
         head.number(self.limit << 1 | u64::from(self.rate != self.limit));
         if self.rate != self.limit {
@@ -73,6 +74,7 @@ impl Numbers {
         }
     }
 
+    #[inline(always)]
     pub(super) fn read(fields: &mut Fields) -> Result<Self> {
         let first = fields.number()?;
         let limit = first >> 1;
@@ -116,6 +118,7 @@ impl Period {
 
     /// A plain period is its length. Any other starts with a code, written as a length that is too
     /// short to be a period.
+    #[inline(always)]
     pub fn write(self, head: &mut Vec<u8>) {
         let mut code = |code| _ = head.span(Span::from_micros(code));
         match self {
@@ -135,6 +138,7 @@ impl Period {
         }
     }
 
+    #[inline(always)]
     pub fn read(fields: &mut Fields) -> Result<Self> {
         let first = fields.span()?;
         let period = match first.micros() {

@@ -7,10 +7,9 @@
 //! Every step works on copies, so an error anywhere changes nothing. [`Keyspace::update`] lends the
 //! keys, and commits the drafts afterwards.
 
-use std::array;
+use std::{array, slice};
 
 use arrayvec::ArrayVec;
-use smallvec::SmallVec;
 
 use super::open::{Demand, Effect, Gauge, OpenKey, Paid, place_verdict};
 use super::request::{Charge, Idempotency, Op, Request};
@@ -48,7 +47,6 @@ pub fn run<'w, K: Keyspace>(
         keyspace.read(request.keys(), |keys| decide(request, keys, now, results, &mut []))?;
     } else {
         let writes = &mut writes[..request.charges.len()];
-        writes.iter_mut().for_each(Write::clear);
         let committed = keyspace.update(request.keys(), writes, |keys, writes| {
             decide(request, keys, now, results, writes)
         });
@@ -67,17 +65,26 @@ fn decide<A>(
     writes: &mut [Write],
 ) -> Result<()> {
     let at = |index| move |error| request.locate(error, index);
-    let mut open_keys = SmallVec::<[OpenKey; 1]>::with_capacity(keys.len());
-    for (index, (key, charge)) in keys.iter().zip(request.charges).enumerate() {
-        open_keys.push(open(key, charge, request, now).map_err(at(index))?);
-        demand(&mut open_keys[index], charge, request).map_err(at(index))?;
+    // One key stays on the stack.
+    let (mut one, mut several): (_, Vec<_>);
+    let open_keys = if keys.len() == 1 {
+        one = OpenKey::new(now);
+        slice::from_mut(&mut one)
+    } else {
+        several = Vec::with_capacity(keys.len());
+        several.resize_with(keys.len(), || OpenKey::new(now));
+        &mut several
+    };
+    for (index, (key, charge)) in open_keys.iter_mut().zip(request.charges).enumerate() {
+        open(key, &keys[index], charge, request).map_err(at(index))?;
+        demand(key, charge, request).map_err(at(index))?;
     }
 
     let verdict =
-        if request.op.follows_up() { Verdict::Now } else { admit(&mut open_keys, request, now) };
+        if request.op.follows_up() { Verdict::Now } else { admit(open_keys, request, now) };
     // `FORCE` and `REFUND` skip a limit of 0 or a banned key, and apply to the rest.
     let overrides =
-        matches!(request.op, Op::Force | Op::Refund(_)) && !waits_for_own_turn(&open_keys, now);
+        matches!(request.op, Op::Force | Op::Refund(_)) && !waits_for_own_turn(open_keys, now);
     let goes = verdict.is_allowed() || overrides;
 
     for (index, key) in open_keys.iter_mut().enumerate() {
@@ -101,17 +108,18 @@ fn decide<A>(
 
 /// Reads the key's account, and looks up the plan's name and the call's id in it.
 fn open<'a, A>(
-    key: &'a impl Key,
+    key: &mut OpenKey<'a>,
+    stored: &'a impl Key,
     charge: &Charge<A>,
     request: &Request<A>,
-    now: Instant,
-) -> Result<OpenKey<'a>> {
-    let mut account = Account::read(key, now)?;
+) -> Result<()> {
+    let account = &mut key.account;
+    account.load(stored)?;
     if !charge.departed.is_empty() {
         account.cancel_departed(&charge.departed);
     }
     let assignment = charge.name.and_then(|name| account.assignments()?.get(name));
-    let anchor = request.anchor.or(assignment.and_then(|assignment| assignment.anchor));
+    key.anchor = request.anchor.or(assignment.and_then(|assignment| assignment.anchor));
     match assignment
         .and_then(|assignment| assignment.plans().find_map(|text| request.plans.assigned(text)))
     {
@@ -121,13 +129,13 @@ fn open<'a, A>(
         }
         None => {}
     }
-    let prior = request.idempotency.map_or_else(Vec::new, |given| account.receipts_of(given.id));
+    key.prior = request.idempotency.map_or_else(Vec::new, |given| account.receipts_of(given.id));
     // An id gets a receipt on every key of its call, so that a cost of 0 can be settled later.
-    let is_work = charge.cost.is_work()
+    key.is_work = charge.cost.is_work()
         || request.idempotency.is_some()
             && request.charges.iter().any(|other| other.cost.is_work());
-    let granted = charge.cost.plain.unwrap_or(1);
-    Ok(OpenKey { account, prior, demands: ArrayVec::new(), anchor, granted, is_work })
+    key.granted = charge.cost.plain.unwrap_or(1);
+    Ok(())
 }
 
 /// Finds each limit's meter, and works out what the call costs it.
@@ -216,12 +224,11 @@ fn demand<'a, A>(
         }
     }
 
+    let is_crowded = takes && key.account.is_crowded();
     // The enforced limits get their meters first, so that a shadow can't take one from them.
-    for shadow in [false, true] {
+    for shadow in [false, true].into_iter().filter(|_| is_crowded) {
         for demand in key.demands.iter_mut().filter(|demand| demand.limit.shadow == shadow) {
-            if let (Gauge::Meter(meter), 1.., None, true) =
-                (demand.gauge, demand.cost, demand.paid, takes)
-            {
+            if let (Gauge::Meter(meter), 1.., None) = (demand.gauge, demand.cost, demand.paid) {
                 match key.account.make_room(meter) {
                     Err(error) if !shadow => return Err(error),
                     made => demand.is_skipped |= made.is_err(),
@@ -290,7 +297,8 @@ fn waits_for_own_turn(keys: &[OpenKey], now: Instant) -> bool {
         let demands = keys.iter().flat_map(|key| &key.demands);
         demands.filter(|demand| !demand.limit.shadow && matches!(demand.gauge, Gauge::Meter(_)))
     };
-    enforced().any(|demand| demand.paid.is_some_and(|paid| paid.turn > now))
+    keys.iter().any(|key| !key.prior.is_empty())
+        && enforced().any(|demand| demand.paid.is_some_and(|paid| paid.turn > now))
         && enforced().any(|demand| demand.paid.is_none())
 }
 

@@ -16,7 +16,8 @@ pub fn edit<K: Keyspace, T>(
     change: impl FnOnce(&mut Account) -> Result<T>,
 ) -> Result<T> {
     keyspace.update_one(name, write, |key, write| {
-        let mut account = Account::read(key, now)?;
+        let mut account = Account::new(now);
+        account.load(key)?;
         account.cancel_departed(departed);
         let result = change(&mut account)?;
         account.draft(write, false).map(|()| result)

@@ -50,7 +50,7 @@ pub fn describe<K: Keyspace>(
         let key = &keys[0];
         let description = match (key.value(), standalone::kind_of(key)) {
             (Value::Missing, _) => return Ok(None),
-            (_, None) => account(Account::read(key, now)?, verbose),
+            (_, None) => account(key, verbose, now)?,
             (_, kind @ Some(Kind::Lease)) => {
                 let leases = lease::live(key, now)?;
                 Description { kind, used: Some(leases), leases, ..Description::default() }
@@ -61,8 +61,9 @@ pub fn describe<K: Keyspace>(
     })
 }
 
-fn account(mut account: Account, verbose: bool) -> Description {
-    let now = account.now;
+fn account(key: &impl Key, verbose: bool, now: Instant) -> Result<Description> {
+    let mut account = Account::new(now);
+    account.load(key)?;
     account.meters.retain(|meter| meter.is_live(now));
     account.meters.iter_mut().for_each(|meter| meter.advance(now));
     let mut meters: Vec<_> = account.meters.iter().map(meter_now).collect();
@@ -95,7 +96,7 @@ fn account(mut account: Account, verbose: bool) -> Description {
     let assignments =
         account.assignments().iter().flat_map(|all| &all.names).map(Assignment::detached).collect();
     let grants = account.grants().filter(|_| verbose).map_or_else(Vec::new, Grants::list);
-    Description {
+    Ok(Description {
         kind,
         used,
         expiry: None,
@@ -107,7 +108,7 @@ fn account(mut account: Account, verbose: bool) -> Description {
         settled,
         assignments,
         grants,
-    }
+    })
 }
 
 fn meter_now(meter: &Meter) -> MeterNow {

@@ -22,6 +22,12 @@ pub struct OpenKey<'a> {
 }
 
 impl OpenKey<'_> {
+    #[inline(always)]
+    pub fn new(now: Instant) -> Self {
+        let (account, demands) = (Account::new(now), ArrayVec::new());
+        Self { account, prior: Vec::new(), demands, anchor: None, granted: 0, is_work: false }
+    }
+
     pub fn is_settled(&self) -> bool {
         self.prior.iter().any(|(_, receipt)| receipt.is_settled)
     }

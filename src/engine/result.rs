@@ -179,8 +179,8 @@ impl KeyResult {
             limits,
             status,
             cause,
-            lacks_only_place: cause.is_none()
-                && refusers().next().is_some()
+            lacks_only_place: status == Status::Limited
+                && cause.is_none()
                 && refusers().all(|demand| demand.gauge == Gauge::Leases),
             receipts_dropped: key.account.receipts_dropped,
             granted: if let Op::Refund(_) = request.op { 0 } else { key.granted },

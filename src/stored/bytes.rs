@@ -16,6 +16,7 @@ pub trait Put {
     }
 
     /// In LEB128: seven bits to a byte, and the top bit says "more".
+    #[inline(always)]
     fn long_number(&mut self, mut number: u128) -> &mut Self {
         while number >= 0x80 {
             self.byte(number as u8 | 0x80);
@@ -33,6 +34,7 @@ pub trait Put {
     }
 
     /// In the largest unit that divides it, so that `30s`, `15m` and `24h` each take one byte.
+    #[inline(always)]
     fn span(&mut self, span: Span) -> &mut Self {
         let in_unit = |unit: usize| {
             let (micros, length) = (span.micros(), SPAN_UNITS[unit]);

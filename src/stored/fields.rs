@@ -94,6 +94,7 @@ impl<'a> Fields<'a> {
     }
 
     /// A little-endian integer of `WIDTH` bytes.
+    #[inline(always)]
     pub fn fixed<const WIDTH: usize>(&mut self) -> Result<u64> {
         let (field, rest) = self.rest.split_first_chunk::<WIDTH>().ok_or_else(Error::damaged)?;
         self.rest = rest;
@@ -103,6 +104,7 @@ impl<'a> Fields<'a> {
     }
 
     /// An integer below 2^63, in LEB128: seven bits to a byte, and the top bit says "more".
+    #[inline(always)]
     pub fn number(&mut self) -> Result<u64> {
         match self.nine_bytes()? {
             (number, false) => Ok(number),
@@ -111,12 +113,14 @@ impl<'a> Fields<'a> {
     }
 
     /// As [`Self::number`], below 2^126.
+    #[inline(always)]
     pub fn long_number(&mut self) -> Result<u128> {
         let (low, more) = self.nine_bytes()?;
         Ok(u128::from(low) | if more { u128::from(self.number()?) << 63 } else { 0 })
     }
 
     /// Up to 63 bits of LEB128, and whether more follow.
+    #[inline(always)]
     fn nine_bytes(&mut self) -> Result<(u64, bool)> {
         let mut number = 0;
         for index in 0..9 {
@@ -130,17 +134,20 @@ impl<'a> Fields<'a> {
     }
 
     /// A count of units in use.
+    #[inline(always)]
     pub fn units(&mut self) -> Result<u64> {
         let units = self.number()?;
         ensure_intact(units <= MAX_IN_USE).map(|()| units)
     }
 
+    #[inline(always)]
     pub fn instant(&mut self) -> Result<Instant> {
         let instant = Instant::from_micros(self.fixed::<WIDE>()?);
         ensure_intact(instant <= Instant::LAST_STORED).map(|()| instant)
     }
 
     /// A number of microseconds, seconds, minutes or hours, with the unit in its low two bits.
+    #[inline(always)]
     pub fn span(&mut self) -> Result<Span> {
         let number = self.number()?;
         let micros = (number >> 2).saturating_mul(SPAN_UNITS[number as usize & 3]);

@@ -48,7 +48,11 @@ impl Layout {
     }
 
     fn width(&self, field: usize) -> usize {
-        self.offsets.get(field + 1).map_or(0, |end| usize::from(end - self.offsets[field]))
+        if let Some(&[start, end]) = self.offsets.get(field..field + 2) {
+            usize::from(end - start)
+        } else {
+            0
+        }
     }
 
     pub fn row_bytes(&self) -> usize {
@@ -61,16 +65,20 @@ impl Layout {
     }
 
     fn get(&self, row: Area, field: usize) -> u64 {
-        match self.width(field) {
-            0 => 0,
-            width => row.get(self.offsets[field].into(), width),
+        match self.offsets.get(field..field + 2) {
+            Some(&[start, end]) => row.get(start.into(), (end - start).into()),
+            _ => 0,
         }
     }
 
     fn encode(&self, row: &[u64], out: &mut Vec<u8>) {
-        for field in 0..self.fields() {
-            out.fixed(row.get(field).copied().unwrap_or(0), self.width(field));
+        let start = out.len();
+        for (value, offset) in row.iter().zip(&self.offsets) {
+            // Each value is written whole, and the next overwrites its high bytes, which are 0.
+            out.truncate(start + usize::from(*offset));
+            out.extend_from_slice(&value.to_le_bytes());
         }
+        out.resize(start + self.row_bytes(), 0);
     }
 }
 
@@ -182,6 +190,7 @@ impl<'a> Table<'a> {
         self.layout.width(field)
     }
 
+    #[inline(always)]
     fn stored_row(&self, position: usize) -> Area<'a> {
         let (place, len) = (position % self.capacity, self.layout.row_bytes());
         match (place + self.capacity - self.journal_place) % self.capacity {
@@ -194,6 +203,7 @@ impl<'a> Table<'a> {
         self.changed.binary_search_by_key(&position, |(position, _)| *position)
     }
 
+    #[inline(always)]
     fn changed_row(&self, index: usize) -> Option<&Row> {
         debug_assert!(index < self.len);
         self.search_changed(self.first + index).ok().map(|found| &self.changed[found].1)
@@ -238,7 +248,10 @@ impl<'a> Table<'a> {
 
     /// The rows of a tagged table whose first field is `value`, in order.
     pub fn find(&self, value: u64) -> SmallVec<[usize; 2]> {
-        let tagged = memchr::memchr_iter(value as u8, self.tags());
+        let is_there = |place: &usize| {
+            self.layout.get(self.area.part(place * self.layout.row_bytes(), 0), 0) == value
+        };
+        let tagged = memchr::memchr_iter(value as u8, self.tags()).filter(is_there);
         let stored = tagged.chain(self.journal_places()).map(|place| self.index_at(place));
         let changed = self.changed.iter().map(|(position, _)| position - self.first);
         let is_match = |index: &usize| *index < self.len && self.get(*index, 0) == value;
@@ -265,7 +278,11 @@ impl<'a> Table<'a> {
     pub fn set(&mut self, index: usize, row: Row) {
         let layout = self.next_layout.as_deref().unwrap_or(&self.layout);
         let needed = |field: usize| row.get(field).map_or(0, |value| width_of(*value));
-        if (0..row.len()).any(|field| needed(field) > layout.width(field)) {
+        if row
+            .iter()
+            .enumerate()
+            .any(|(field, value)| *value > 0 && width_of(*value) > layout.width(field))
+        {
             let fields = 0..layout.fields().max(row.len());
             let widths = fields.map(|field| needed(field).max(layout.width(field)));
             self.next_layout = Some(Box::new(Layout::new(widths, layout.is_tagged)));

@@ -46,7 +46,7 @@ enum Detail<'a> {
     Count,
     Level(u128),
     Counters { period: Span, current: u64, previous: u64 },
-    Entries(Series<'a>),
+    Entries(Box<Series<'a>>),
 }
 
 impl<'a> Version1<'a> {
@@ -86,7 +86,7 @@ impl<'a> Version1<'a> {
                 let total = units(&mut fields)?;
                 debt = units(&mut fields)?;
                 let Some(entries) = entries(total, &mut fields)? else { return Ok(Self::Remnant) };
-                (total, Detail::Entries(entries))
+                (total, Detail::Entries(entries.into()))
             }
             _ => (units(&mut fields)?, Detail::Count),
         };
@@ -174,7 +174,7 @@ impl<'a> Version1State<'a> {
         let charges = match &self.detail {
             Detail::Entries(entries) => {
                 return Usage::Log(
-                    Log::with_entries(limit, length, self.since, entries.clone()).into(),
+                    Log::with_entries(limit, length, self.since, (**entries).clone()).into(),
                 );
             }
             Detail::Level(level) => {

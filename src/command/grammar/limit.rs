@@ -41,6 +41,7 @@ impl Family {
 }
 
 /// Reads all of `words`. A call's own options are accepted only if there is a `call` to put them in.
+#[inline(always)]
 pub fn limit<'a, W: AsRef<[u8]>>(
     family: Family,
     words: Words<'a, W>,
@@ -107,6 +108,7 @@ struct Reader<'a, 'c, W> {
 
 impl<'a, W: AsRef<[u8]>> Reader<'a, '_, W> {
     /// `limit period [BURST burst]`
+    #[inline(always)]
     fn gcra(&mut self) -> Result<Rule> {
         let Rate { count, period } = self.words.rate("limit", 0..=MAX_COUNT)?;
         let period = period.span()?;
@@ -122,6 +124,7 @@ impl<'a, W: AsRef<[u8]>> Reader<'a, '_, W> {
     }
 
     /// `limit period [ALIGNED | TZ zone | RENEW] [ANCHOR date] [CREDIT] [WARN percent ...]`
+    #[inline(always)]
     fn fixed(&mut self, Rate { count: limit, period }: Rate, zones: &Zones) -> Result<Rule> {
         let (mut placement, mut anchor) = (None, None);
         while let Some(word) = self.words.next() {
@@ -150,6 +153,7 @@ impl<'a, W: AsRef<[u8]>> Reader<'a, '_, W> {
     }
 
     /// `limit period [LOG | COUNTER]`
+    #[inline(always)]
     fn sliding(&mut self, Rate { count: limit, period }: Rate) -> Result<Rule> {
         let period = period.span()?;
         let mut kind = None;
@@ -172,6 +176,7 @@ impl<'a, W: AsRef<[u8]>> Reader<'a, '_, W> {
     }
 
     /// `capacity count period`
+    #[inline(always)]
     fn bucket(&mut self, kind: Kind, count_name: &str) -> Result<Rule> {
         let capacity = self.words.limit("capacity", 0..=MAX_COUNT)?;
         let Rate { count, period } = self.words.rate(count_name, 1..=MAX_COUNT)?;
