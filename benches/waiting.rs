@@ -14,7 +14,9 @@ fn main() {
     println!("{}\n", client.version());
     println!("| what | figure |\n|---|---|");
     lateness(&mut client);
+    handover(&server, &mut client);
     crowd(&server, &mut client);
+    lines(&server, &mut client);
     leases();
 }
 
@@ -37,6 +39,28 @@ fn lateness(client: &mut Connection) {
     println!(
         "| `BLOCK` on an idle server is late by | {p50:.2} ms typically, {least:.2} ms at least, {p99:.2} ms at p99 |"
     );
+}
+
+/// From sending the `SETTLE` that frees a place to the arrival of its waiter's reply.
+fn handover(server: &Server, client: &mut Connection) {
+    let call = |mode: &str, job: usize| format!("RL.TAKE place 'LEASE 1 1h' {mode} {job}");
+    client.run(&call("ID", 0));
+    let mut waiter = server.connect();
+    let mut times: Vec<_> = (0..300)
+        .map(|job| {
+            waiter.send(&call("BLOCK 1m ID", job + 1));
+            client.wait_for_waiting(1);
+            let began = Instant::now();
+            client.send(&call("SETTLE", job));
+            assert_eq!(waiter.receive().five()[0], 0);
+            let time = began.elapsed();
+            client.receive();
+            time
+        })
+        .collect();
+    times.sort_unstable();
+    let [p50, p99] = [50, 99].map(|percent| times[times.len() * percent / 100].as_secs_f64() * 1e3);
+    println!("| a freed place reaches its waiter in | {p50:.2} ms typically, {p99:.2} ms at p99 |");
 }
 
 /// How many times as long a batch of calls takes on `subject` as on `reference`, taking turns.
@@ -65,9 +89,7 @@ fn crowd(server: &Server, client: &mut Connection) {
     client.run("RL.GCRA crowd 1 1h");
     let mut crowd: Vec<_> = (0..CROWD).map(|_| server.connect()).collect();
     crowd.iter_mut().for_each(|waiter| waiter.send("RL.GCRA crowd 1 1h BLOCK 365d"));
-    wait_until("all are waiting", || {
-        client.figure("ratelimit", "ratelimit_waiting") == CROWD as u64
-    });
+    client.wait_for_waiting(CROWD);
     let ratio = slowdown((client, &calls), (&mut idle, &calls));
     println!(
         "| with {CROWD} clients waiting, another call takes | {ratio:.2} times as long as on an idle server |"
@@ -90,6 +112,30 @@ fn crowd(server: &Server, client: &mut Connection) {
     println!(
         "| their memory, nearly all the server's buffers | {peak:.1} MiB while they wait, {left:.1} MiB once they have left |"
     );
+}
+
+/// The calls have ids, since only those look for a line. The waiters' share of the server's time
+/// is given too, because a median hides the work that is done on the server's tick.
+fn lines(server: &Server, client: &mut Connection) {
+    let (_idle_server, mut idle) = Server::builder().real_clock().start().connected();
+    let calls: Vec<_> =
+        (0..2_000).map(|key| format!("RL.TAKE job{key} 'LEASE 5 1h' ID a KEEP 1h")).collect();
+    for (keys, place) in [(1, "in one line"), (CROWD, "in a line each")] {
+        let take = |waiter: usize| format!("RL.TAKE line{} 'LEASE 1 1d'", waiter % keys);
+        client.pipeline((0..keys).map(|key| format!("{} ID holder", take(key))));
+        let mut crowd: Vec<_> = (0..CROWD).map(|_| server.connect()).collect();
+        for (id, waiter) in crowd.iter_mut().enumerate() {
+            waiter.send(&format!("{} ID {id} BLOCK 1h", take(id)));
+        }
+        client.wait_for_waiting(CROWD);
+        let ratio = slowdown((client, &calls), (&mut idle, &calls));
+        let percent = 100.0 * client.idle_cpu();
+        println!(
+            "| with {CROWD} clients {place}, a call on another key takes | {ratio:.2} times as long as on an idle server; between calls the server is {percent:.1}% busy |"
+        );
+        drop(crowd);
+        client.wait_for_waiting(0);
+    }
 }
 
 fn leases() {

@@ -69,6 +69,12 @@ impl Error {
         )
     }
 
+    /// The key left this node while the call was held, and the server has not redirected the call.
+    #[cold]
+    pub(crate) fn key_moved() -> Self {
+        Self::with_code("TRYAGAIN", "the key's slot began to move while this call waited")
+    }
+
     /// The same error, prefixed with the place where it arose.
     #[cold]
     pub(crate) fn within(self, place: impl Display) -> Self {

@@ -27,7 +27,7 @@ mod words;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::account::Id;
-    pub use crate::command::{Client, Held, Module, Output};
+    pub use crate::command::{Client, Held, Module, Output, Standing};
     pub use crate::error::Error;
     pub use crate::keyspace::{Change, Key, Keyspace, SortedSet, Value, Write};
     pub use crate::stored::WriteKind;

@@ -9,6 +9,7 @@ mod held;
 mod inspect;
 mod leases;
 mod limits;
+mod line;
 mod policies;
 mod reply;
 mod reports;
@@ -24,6 +25,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::rc::Rc;
 
 pub use held::Held;
+pub use line::Standing;
 pub use policies::Policies;
 pub use reply::Output;
 
@@ -48,7 +50,7 @@ pub trait Client: Keyspace + Output {
     /// Whether the reply can be held back, which it cannot in `MULTI` or a script.
     fn can_hold(&self) -> bool;
 
-    /// Sends `reply` at its turn on `key`, in place of replying now.
+    /// Sends `reply` when it is due, in place of replying now.
     fn hold(&self, key: &Self::Arg, reply: Held);
 
     /// Refuses the clients that are held on `key` in this database, for a ban that ends at `until`.
@@ -62,6 +64,21 @@ pub trait Client: Keyspace + Output {
 
     /// Forgets those, once their turns have been cancelled.
     fn forget_departed(&self, key: &Self::Arg, ids: &[Id]);
+
+    /// Whether anyone waits for a place on `key`.
+    fn has_line(&self, key: &Self::Arg) -> bool;
+
+    /// Has the first in `key`'s line run again after this call, which may have let it go.
+    fn wake_line(&self, key: &Self::Arg);
+
+    /// Refuses the client that is in `key`'s line under `id`, and says whether there was one.
+    fn cancel_in_line(&self, key: &Self::Arg, id: Id) -> bool;
+
+    /// Where this call stands, if it is that of a client in line and is being run again.
+    fn standing(&self) -> Option<Standing>;
+
+    /// Runs such a call again by `next_look`, in place of replying now.
+    fn stay_in_line(&self, next_look: Instant);
 }
 
 /// All that the module keeps between calls. Limits are not here but in the keyspace.
@@ -159,6 +176,7 @@ impl Module {
         if !departed.is_empty() {
             client.forget_departed(key, &departed);
         }
+        client.wake_line(key);
         Ok(result)
     }
 

@@ -3,13 +3,13 @@
 use super::grammar::Options;
 use super::held::Held;
 use super::reply::{self, Form};
-use super::{Client, Module};
+use super::{Client, Module, line};
 use crate::engine::{self, Batch, Charge, Effect, KeyResult, Op, Request};
 use crate::error::Result;
 use crate::units::Span;
 
-/// Decides a call and replies, at once or for `BLOCK` at the turn. A `listed` reply has each key's
-/// fields too.
+/// Decides a call and replies, at once or for `BLOCK` when it has waited. A `listed` reply has each
+/// key's fields too.
 pub fn serve<C: Client>(
     module: &Module,
     client: &mut C,
@@ -17,16 +17,25 @@ pub fn serve<C: Client>(
     options: &Options,
     listed: bool,
 ) -> Result<()> {
+    let options = match client.standing() {
+        None => options,
+        Some(standing) => {
+            if let Some(look) = line::next_look(module, client, charges, options, standing)? {
+                client.stay_in_line(look);
+                return Ok(());
+            }
+            &line::with_wait_left(options, standing.deadline, client.now())
+        }
+    };
     decide(module, client, charges, options, None, |client, request, results| {
         let form = Form { op: request.op, verbose: request.verbose, listed };
-        if let Op::Block(_) = request.op
-            && let Some(held) = Held::until_turn(form, request, &results[0])
-        {
+        if let Some(held) = Held::new(form, request, &results[0], client.now()) {
             return client.hold(request.charges[0].key, held);
         }
         let subject =
             |index: usize| (request.charges[index].key.as_ref(), request.charges[index].plan());
-        reply::results(client, form, results, subject, client.now());
+        let results = line::cancel(client, request, results);
+        reply::results(client, form, &results, subject, client.now());
     })
 }
 
@@ -39,7 +48,13 @@ pub fn decide<C: Client, T>(
     batch: Option<Batch>,
     answer: impl FnOnce(&C, &Request<C::Arg>, &[KeyResult]) -> T,
 ) -> Result<T> {
-    charges.iter_mut().for_each(|charge| charge.departed = client.departed(charge.key));
+    let idempotency = options.idempotency()?;
+    // No other call can ask for a place, so none need pay for a look at the lines.
+    let may_need_place = idempotency.is_some() || options.peek;
+    for charge in charges.iter_mut() {
+        charge.departed = client.departed(charge.key);
+        charge.is_behind_line = may_need_place && line::is_ahead_of_call(client, charge.key);
+    }
     let request = Request {
         charges,
         op: match options.op.unwrap_or(Op::Take) {
@@ -47,7 +62,7 @@ pub fn decide<C: Client, T>(
             Op::Block(_) if !client.can_hold() => Op::Reserve(Span::ZERO),
             op => op,
         },
-        idempotency: options.idempotency()?,
+        idempotency,
         private_id: module.private_id(),
         anchor: options.anchor,
         plans: module,
@@ -60,17 +75,22 @@ pub fn decide<C: Client, T>(
         let results = engine::run(client, &request, now, workspace)?;
         if !request.peek {
             tell_waiters(client, &request, results);
-            module.count(&request, results, now);
+            if !line::joins(request.op, &results[0]) {
+                module.count(&request, results, now);
+            }
         }
         Ok(answer(client, &request, results))
     })
 }
 
-/// Tells the clients that are held on the call's keys of a ban or a cancellation.
+/// Tells the clients that are held on the call's keys of a ban, a cancellation or new room.
 fn tell_waiters<C: Client>(client: &C, request: &Request<C::Arg>, results: &[KeyResult]) {
     for (Charge { key, departed, .. }, result) in request.charges.iter().zip(results) {
         if !departed.is_empty() {
             client.forget_departed(key, departed);
+        }
+        if matches!(request.op, Op::Settle | Op::Cancel | Op::Refund(_)) {
+            client.wake_line(key);
         }
         match (result.effect, request.idempotency) {
             (Effect::Banned(until), _) => client.refuse_held(key, until),

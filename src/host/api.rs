@@ -9,6 +9,7 @@ use std::ptr::{self, NonNull};
 
 pub use redis_module::raw::{self, RedisModuleCtx as Context, RedisModuleString};
 
+use crate::error::{Error, Result};
 use crate::units::Instant;
 
 pub const OK: c_int = raw::REDISMODULE_OK as c_int;
@@ -112,6 +113,23 @@ pub unsafe fn log(context: *mut Context, level: &CStr, text: impl Display) {
     // SAFETY: the context is live or null. The text goes through `%s`, so the server does not
     // read it as a format.
     unsafe { api!(RedisModule_Log(context, level.as_ptr(), c"%s".as_ptr(), text.as_ptr())) }
+}
+
+/// Has `callback` called at each of the server's events with this `id`, until we are unloaded.
+///
+/// # Safety
+/// `context` must be that of a module that is loading.
+pub unsafe fn subscribe(
+    context: *mut Context,
+    id: u64,
+    callback: raw::RedisModuleEventCallback,
+) -> Result<()> {
+    let event = raw::RedisModuleEvent { id, dataver: 1 };
+    // SAFETY: the context is live, and the server drops the subscription when we unload.
+    match unsafe { api!(RedisModule_SubscribeToServerEvent(context, event, callback)) } {
+        OK => Ok(()),
+        _ => Err(Error::new(format_args!("could not subscribe to the server's event {id}"))),
+    }
 }
 
 /// The time that `TIME` would give: from Redis 7.2 it stands still in `MULTI` and in scripts.

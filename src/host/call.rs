@@ -1,10 +1,12 @@
 //! One command in progress, and the writing of its reply.
 
+use std::cell::Cell;
 use std::ffi::c_long;
 
-use super::api::{self, Context, api};
-use super::state::Host;
-use crate::command::Output;
+use super::api::{self, Arg, Context, api};
+use super::state::{Host, guard};
+use crate::command::table::Action;
+use crate::command::{Output, Standing};
 use crate::error::Error;
 use crate::units::Instant;
 
@@ -21,17 +23,46 @@ pub struct Call<'a> {
     pub host: &'a Host,
     /// The server's clock, read once for the call.
     pub now: Instant,
+    pub action: Action,
+    /// Without the command's name.
+    pub args: &'a [Arg],
+    /// For a call that is run again from a line: where it stands, and when it is next due if it stays.
+    pub standing: Option<Standing>,
+    pub next_look: Cell<Option<Instant>>,
 }
 
 impl<'a> Call<'a> {
     /// # Safety
     /// `context` must be that of a client, and live for as long as the result.
-    pub unsafe fn new(context: *mut Context, host: &'a Host, now: Instant) -> Self {
-        Self { context, host, now }
+    pub unsafe fn new(
+        context: *mut Context,
+        host: &'a Host,
+        now: Instant,
+        action: Action,
+        args: &'a [Arg],
+    ) -> Self {
+        Self { context, host, now, action, args, standing: None, next_look: Cell::new(None) }
     }
 
     pub fn context(&self) -> *mut Context {
         self.context
+    }
+
+    /// Whether the context has any of these flags.
+    pub fn has_flag(&self, flags: u32) -> bool {
+        // SAFETY: the context is live while `self` is.
+        unsafe { api!(RedisModule_GetContextFlags(self.context)) as u32 & flags != 0 }
+    }
+
+    /// Runs the command. An error, or a panic of ours, becomes the reply.
+    pub fn run(&mut self) {
+        let (module, action, args) = (&self.host.module, self.action, self.args);
+        match guard(|| module.execute(action, self, args)) {
+            Some(Ok(())) => {}
+            Some(Err(error)) => self.error(&error),
+            None => self
+                .error(&Error::new("internal error in the ratelimit module; see the server's log")),
+        }
     }
 }
 

@@ -4,13 +4,13 @@ use std::ffi::c_int;
 use std::ptr::NonNull;
 
 use super::api::{self, Arg, Context, OK, OwnedArg, RedisModuleString, api, raw};
-use super::call::{Call, reply_error};
+use super::call::Call;
+use super::queue::WaitQueue;
 use super::state::enter;
 use super::waiting;
 use crate::account::Id;
 use crate::command::table::COMMANDS;
-use crate::command::{Client, Held};
-use crate::error::Error;
+use crate::command::{Client, Held, Standing};
 use crate::units::Instant;
 
 /// The entry point of the command at `INDEX` in the table. Those past its end are never registered.
@@ -19,25 +19,13 @@ pub unsafe extern "C" fn entry<const INDEX: usize>(
     words: *mut *mut RedisModuleString,
     count: c_int,
 ) -> c_int {
+    let action = COMMANDS[INDEX.min(COMMANDS.len() - 1)].action;
     // SAFETY: the server keeps the context and the `count` words until we return. The first word
     // is the command's name.
-    unsafe {
+    enter(|host| unsafe {
         let args = &Arg::slice(words, count as usize)[1..];
-        match enter(|host| {
-            host.module.execute(
-                COMMANDS[INDEX.min(COMMANDS.len() - 1)].action,
-                &mut Call::new(context, host, api::now()),
-                args,
-            )
-        }) {
-            Some(Ok(())) => {}
-            Some(Err(error)) => reply_error(context, &error),
-            None => reply_error(
-                context,
-                &Error::new("internal error in the ratelimit module; see the server's log"),
-            ),
-        }
-    }
+        Call::new(context, host, api::now(), action, args).run();
+    });
     OK
 }
 
@@ -50,8 +38,7 @@ impl Client for Call<'_> {
         const CANNOT: u32 = raw::REDISMODULE_CTX_FLAGS_DENY_BLOCKING
             | raw::REDISMODULE_CTX_FLAGS_MULTI
             | raw::REDISMODULE_CTX_FLAGS_LUA;
-        // SAFETY: the context is live while `self` is.
-        unsafe { api!(RedisModule_GetContextFlags(self.context())) as u32 & CANNOT == 0 }
+        !self.has_flag(CANNOT)
     }
 
     /// By the client's id, because the direct way crashes on a client that has no user.
@@ -69,11 +56,13 @@ impl Client for Call<'_> {
     }
 
     fn refuse_held(&self, key: &Arg, until: Instant) {
-        waiting::refuse(self, key, None, Some(until));
+        self.refuse_booked(key, None, Some(until));
+        // The first in line now meets the ban, and so does each after it.
+        self.wake_line(key);
     }
 
     fn cancel_held(&self, key: &Arg, id: Id) {
-        waiting::refuse(self, key, Some(id), None);
+        self.refuse_booked(key, Some(id), None);
     }
 
     fn departed(&self, key: &Arg) -> Vec<Id> {
@@ -88,5 +77,50 @@ impl Client for Call<'_> {
     fn forget_departed(&self, key: &Arg, ids: &[Id]) {
         let queue = &mut *self.host.waiting.borrow_mut();
         queue.forget_departed(waiting::key_id(queue, self, key), ids);
+    }
+
+    fn has_line(&self, key: &Arg) -> bool {
+        let queue = self.host.waiting.borrow();
+        queue.has_lines() && queue.first_in_line(waiting::key_id(&queue, self, key)).is_some()
+    }
+
+    fn wake_line(&self, key: &Arg) {
+        if self.has_line(key) {
+            waiting::change(self, key, WaitQueue::wake_line);
+        }
+    }
+
+    fn cancel_in_line(&self, key: &Arg, id: Id) -> bool {
+        self.has_line(key)
+            && waiting::change(self, key, |queue, key| {
+                let found = queue.in_line(key, id);
+                found
+                    .inspect(|client| queue.answer_now(*client, |held| held.refused(None)))
+                    .is_some()
+            })
+    }
+
+    fn standing(&self) -> Option<Standing> {
+        self.standing
+    }
+
+    fn stay_in_line(&self, next_look: Instant) {
+        self.next_look.set(Some(next_look));
+    }
+}
+
+impl Call<'_> {
+    /// Refuses the clients that wait for turns on `key`, or those with one `id`: for a `ban` that lasts
+    /// until then, or else for a cancellation. One whose turn has come is about to be allowed, and is
+    /// left to that.
+    fn refuse_booked(&self, key: &Arg, id: Option<Id>, ban: Option<Instant>) {
+        if self.host.waiting.borrow().len() == 0 {
+            return;
+        }
+        waiting::change(self, key, |queue, key| {
+            for client in queue.booked(key, id, self.now) {
+                queue.answer_now(client, |held| held.refused(ban));
+            }
+        });
     }
 }

@@ -190,14 +190,17 @@ unsafe fn patch(host: &Host, key: &mut ServerKey, draft: &Draft, expiry: Option<
                 offset => replicate!(key, SETRANGE, c"slb", offset as i64, bytes, len),
             }
         }
-        // The expiry of a busy key usually stands.
+        // The expiry of a busy key usually stands, but a replica that had lost the key now has none.
+        let stands = key.expires_at() == expiry.map(Expiry::millis);
         match expiry {
-            _ if key.expires_at() == expiry.map(Expiry::millis) => {}
-            Some(expiry) => replicate!(key, PEXPIREAT, c"ss", expire(host, key, expiry)),
-            None => {
+            Some(expiry) if !stands || host.may_have_replicas.get() => {
+                replicate!(key, PEXPIREAT, c"ss", expire(host, key, expiry))
+            }
+            None if !stands => {
                 api!(RedisModule_SetAbsExpire(key.handle, NO_EXPIRY));
                 replicate!(key, PERSIST, c"s");
             }
+            _ => {}
         }
     }
 }

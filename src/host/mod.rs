@@ -10,7 +10,8 @@
 //! | this one | loading and unloading |
 //! | `register`, `config`, `info`, `unload` | our commands, settings and `INFO`; when unloading is safe |
 //! | `client` | runs a command |
-//! | `keys`, `waiting` | lends keys to the engine; holds blocked clients |
+//! | `waiting`, `answer` | holds blocked clients; attends to one that is due |
+//! | `keys`, `replicas` | lends keys to the engine; whether a replica may apply our writes |
 //! | `commit` | the one place that writes |
 //! | `sorted_set`, `key`, `call` | reading an open key; a command in progress |
 //! | `state` | what lives from load to unload |
@@ -18,6 +19,7 @@
 //! | `allocator`, `api`, `required` | the C API |
 
 mod allocator;
+mod answer;
 mod api;
 mod builtins;
 mod call;
@@ -30,6 +32,7 @@ mod key;
 mod keys;
 mod queue;
 mod register;
+mod replicas;
 mod required;
 mod setting;
 mod sorted_set;
@@ -121,6 +124,7 @@ unsafe fn load(context: *mut Context, arguments: c_int) -> Result<()> {
         config::register(context)?;
         register::commands(context)?;
         info::register(context);
+        replicas::register(context)?;
         waiting::register(context)
     }
 }

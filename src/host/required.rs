@@ -21,7 +21,8 @@ macro_rules! required {
 }
 
 required! {
-    RedisModule_BlockClient
+    RedisModule_AvoidReplicaTraffic
+    RedisModule_BlockClientOnKeys
     RedisModule_Call
     RedisModule_CallReplyArrayElement
     RedisModule_CallReplyInteger
@@ -34,22 +35,26 @@ required! {
     RedisModule_CreateSubcommand
     RedisModule_CreateTimer
     RedisModule_FreeCallReply
+    RedisModule_FreeServerInfo
     RedisModule_FreeString
+    RedisModule_FreeThreadSafeContext
     RedisModule_GetAbsExpire
     RedisModule_GetApi
     RedisModule_GetBlockedClientHandle
-    RedisModule_GetBlockedClientPrivateData
     RedisModule_GetClientId
     RedisModule_GetClientUserNameById
     RedisModule_GetCommand
     RedisModule_GetCommandKeys
     RedisModule_GetContextFlags
     RedisModule_GetSelectedDb
+    RedisModule_GetServerInfo
+    RedisModule_GetThreadSafeContext
     RedisModule_InfoAddFieldCString
     RedisModule_InfoAddFieldULongLong
     RedisModule_InfoAddSection
     RedisModule_InfoBeginDictField
     RedisModule_InfoEndDictField
+    RedisModule_KeyExists
     RedisModule_KeyType
     RedisModule_LoadConfigs
     RedisModule_Log
@@ -65,6 +70,7 @@ required! {
     RedisModule_ReplyWithNull
     RedisModule_ReplyWithSimpleString
     RedisModule_ReplyWithStringBuffer
+    RedisModule_ServerInfoGetFieldSigned
     RedisModule_SetAbsExpire
     RedisModule_SetCommandInfo
     RedisModule_SetDisconnectCallback

@@ -1,7 +1,7 @@
 //! What lives from load to unload, and the one way in which a callback reaches it.
 
 use std::any::Any;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering};
@@ -17,6 +17,7 @@ pub struct Host {
     pub module: Module,
     pub builtins: Builtins,
     pub expiries: RefCell<Texts>,
+    pub may_have_replicas: Cell<bool>,
     pub setting: RefCell<Setting>,
     pub waiting: RefCell<WaitQueue>,
 }
@@ -28,6 +29,7 @@ pub fn create(builtins: Builtins) {
         module: Module::default(),
         builtins,
         expiries: RefCell::default(),
+        may_have_replicas: Cell::default(),
         setting: RefCell::default(),
         waiting: RefCell::default(),
     };

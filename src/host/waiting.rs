@@ -1,73 +1,73 @@
-//! Holds a client's reply until its turn.
+//! Blocks the clients that must wait, and unblocks each when it has its answer.
 //!
-//! The command has already booked and replicated the units. Callbacks here only reply, because a
-//! write from a timer crashes a server that is paused for failover.
+//! A client is blocked on its key only so that the server redirects it when the slot moves. We never
+//! signal the key: the server would try every waiter, even during a pause, and can't signal one that
+//! is missing. Commands only change the queue, and all answers come from a timer.
 //!
-//! A blocked client's own timeout is up to 100 ms late, so we keep one timer, for the earliest
-//! turn. It is set only once that turn is near. A distant timer overflows an `int` in the server,
+//! A blocked client's own timeout is up to 100 ms late, so we keep one timer, for the client that is
+//! due first. It is set only once that time is near. A distant timer overflows an `int` in the server,
 //! which then spins, and it would sleep through a step of the clock. Until then we look at the
 //! queue on the server's own tick, which comes `hz` times a second whatever the clock does.
+//!
+//! The tick also wakes the lines, to find the places that no call of ours has freed, as after `DEL`
+//! or a change of policy. Listening for keyspace events would slow every command of the server.
 
 use std::ffi::{c_int, c_void};
 use std::ptr;
 
-use super::api::{self, Arg, Context, OK, RedisModuleString, api, raw};
+use super::answer::attend;
+use super::api::{self, Arg, Context, ERR, OK, RedisModuleString, api, raw};
 use super::call::{Call, reply_error};
-use super::queue::{Blocked, KeyId, WaitQueue};
-use super::state::enter;
-use crate::account::Id;
+use super::queue::{Blocked, KeyId, SavedCall, WaitQueue};
+use super::state::{Host, enter, guard};
 use crate::command::Held;
 use crate::error::{Error, Result};
-use crate::units::{Instant, Span};
+use crate::units::Span;
 
-/// Longer than the slowest tick, which is a second, so the timer is always set before the turn.
+/// Longer than the slowest tick, which is a second, so the timer is always set in time.
 const NEAR: Span = Span::SECOND.times(2);
+
+/// These two bound how long other clients can be kept waiting, however many are held.
+const MAX_LINES_WOKEN_BY_TICK: usize = 100;
+const MAX_ATTENDED_AT_ONCE: usize = 250;
 
 /// # Safety
 /// `context` must be that of a module that is loading.
 pub unsafe fn register(context: *mut Context) -> Result<()> {
-    let tick = raw::RedisModuleEvent { id: raw::REDISMODULE_EVENT_CRON_LOOP, dataver: 1 };
-    // SAFETY: the context is live, and the server drops the subscription when we unload.
-    match unsafe { api!(RedisModule_SubscribeToServerEvent(context, tick, Some(on_tick))) } {
-        OK => Ok(()),
-        _ => Err(Error::new("could not subscribe to the server's cron event")),
-    }
+    // SAFETY: the caller's.
+    unsafe { api::subscribe(context, raw::REDISMODULE_EVENT_CRON_LOOP, Some(on_tick)) }
 }
 
-/// Blocks the caller until the turn of `reply`. `Client::can_hold` must have said yes.
+/// Blocks the caller until `reply` is due. `Client::can_hold` must have said yes.
 pub fn hold(call: &Call, key: &Arg, reply: Held) {
     const NO_TIMEOUT: i64 = 0;
-    // SAFETY: the context is that of a command in progress, and the handle that it gives is live.
+    // SAFETY: the context is that of a command in progress, the server takes its own reference to
+    // the one key, and the handle that it gives is live.
     let client = unsafe {
-        let client = api!(RedisModule_BlockClient(
+        let client = api!(RedisModule_BlockClientOnKeys(
             call.context(),
-            Some(on_reply),
-            Some(on_client_unblock),
-            Some(free_reply),
-            NO_TIMEOUT
+            Some(on_key_ready),
+            Some(on_unblock),
+            None,
+            NO_TIMEOUT,
+            &mut key.as_ptr(),
+            1,
+            ptr::null_mut()
         ));
         api!(RedisModule_SetDisconnectCallback(client, Some(on_leave)));
         client
     };
-    let queue = &mut *call.host.waiting.borrow_mut();
-    queue.insert(client, key_id(queue, call, key), reply);
-    // SAFETY: the context is live while `call` is.
-    unsafe { set_timer(queue, call.context()) };
+    let saved = SavedCall::new(call.action, call.args);
+    change(call, key, |queue, key| queue.add(client, key, saved, reply));
 }
 
-/// Refuses the clients that wait on `key`, or those with one `id`: for a `ban` that lasts until then,
-/// or else for a cancellation. One whose turn has come is about to be allowed, and is left to that.
-pub fn refuse(call: &Call, key: &Arg, id: Option<Id>, ban: Option<Instant>) {
+/// Lets `work` change the queue for `key`, and then sets the timer to suit.
+pub fn change<T>(call: &Call, key: &Arg, work: impl FnOnce(&mut WaitQueue, KeyId) -> T) -> T {
     let queue = &mut *call.host.waiting.borrow_mut();
-    if queue.first().is_none() {
-        return;
-    }
-    let key = key_id(queue, call, key);
-    for client in queue.waiting_on(key, id, call.now) {
-        unblock(queue, client, |held| Some(held.refused(ban)));
-    }
+    let result = work(queue, key_id(queue, call, key));
     // SAFETY: the context is live while `call` is.
     unsafe { set_timer(queue, call.context()) };
+    result
 }
 
 pub fn key_id(queue: &WaitQueue, call: &Call, key: &Arg) -> KeyId {
@@ -75,26 +75,14 @@ pub fn key_id(queue: &WaitQueue, call: &Call, key: &Arg) -> KeyId {
     queue.key_id(unsafe { api!(RedisModule_GetSelectedDb(call.context())) }, key.as_ref())
 }
 
-/// Gives `client` back to the server, if it is in the queue, with what `answer` makes of its reply.
-/// The server needs this exactly once for each client, even one that has disconnected.
-fn unblock(queue: &mut WaitQueue, client: Blocked, answer: impl FnOnce(Held) -> Option<Held>) {
-    let Some(held) = queue.remove(client) else {
-        return;
-    };
-    let reply = answer(held).map_or(ptr::null_mut(), |reply| Box::into_raw(Box::new(reply)));
-    // SAFETY: a handle is live until it is unblocked, and it was in the queue until now.
-    // `free_reply` frees the box.
-    unsafe { api!(RedisModule_UnblockClient(client, reply.cast())) };
-}
-
-/// Keeps the timer on the earliest turn if that is near, and otherwise stops it.
+/// Keeps the timer on the client that is due first if that is near, and otherwise stops it.
 ///
 /// # Safety
 /// `context` must be live.
 unsafe fn set_timer(queue: &mut WaitQueue, context: *mut Context) {
     let now = api::live_now();
-    let wanted = queue.first().map(|(turn, _)| turn).filter(|turn| turn.since(now) <= NEAR);
-    if queue.timer.map(|(_, turn)| turn) == wanted {
+    let wanted = queue.first_due().map(|(due, _)| due).filter(|due| due.since(now) <= NEAR);
+    if queue.timer.map(|(_, due)| due) == wanted {
         return;
     }
     // SAFETY: the context is live. The timer in the queue has not fired, since `on_timer` forgets
@@ -103,26 +91,39 @@ unsafe fn set_timer(queue: &mut WaitQueue, context: *mut Context) {
         if let Some((timer, _)) = queue.timer {
             api!(RedisModule_StopTimer(context, timer, ptr::null_mut()));
         }
-        queue.timer = wanted.map(|turn| {
-            let delay = turn.since(now).millis().max(1) as i64;
-            (api!(RedisModule_CreateTimer(context, delay, Some(on_timer), ptr::null_mut())), turn)
+        queue.timer = wanted.map(|due| {
+            let delay = due.since(now).millis() as i64;
+            (api!(RedisModule_CreateTimer(context, delay, Some(on_timer), ptr::null_mut())), due)
         });
     }
 }
 
-/// Unblocks every client whose turn has come.
+/// Attends to the clients that are due, and unblocks those that get their answers.
 ///
 /// # Safety
-/// `context` must be live.
-unsafe fn serve(queue: &mut WaitQueue, context: *mut Context) {
-    let now = api::live_now();
-    while let Some((turn, client)) = queue.first()
-        && turn <= now
-    {
-        unblock(queue, client, Some);
+/// `context` must be that of a timer or the tick.
+unsafe fn serve(host: &Host, context: *mut Context) {
+    for _ in 0..MAX_ATTENDED_AT_ONCE {
+        let (now, first) = (api::live_now(), host.waiting.borrow().first_due());
+        let Some((_, client)) = first.filter(|(due, _)| *due <= now) else { break };
+        // SAFETY: the client is in the queue, and we are in a timer or the tick.
+        let next_due = guard(|| unsafe { attend(host, client, now) });
+        match next_due.flatten() {
+            Some(due) => host.waiting.borrow_mut().set_due(client, due),
+            None => unblock(host, client),
+        }
     }
     // SAFETY: the context is live.
-    unsafe { set_timer(queue, context) };
+    unsafe { set_timer(&mut host.waiting.borrow_mut(), context) };
+}
+
+/// Gives `client` back to the server, unless it has left.
+fn unblock(host: &Host, client: Blocked) {
+    let was_waiting = host.waiting.borrow_mut().remove(client).is_some();
+    if was_waiting {
+        // SAFETY: the handle of a client in the queue is live, and has not been unblocked.
+        unsafe { api!(RedisModule_UnblockClient(client, ptr::null_mut())) };
+    }
 }
 
 unsafe extern "C" fn on_tick(
@@ -132,69 +133,53 @@ unsafe extern "C" fn on_tick(
     _: *mut c_void,
 ) {
     enter(|host| {
-        let queue = &mut *host.waiting.borrow_mut();
-        queue.forget_lapsed(api::live_now());
+        host.waiting.borrow_mut().forget_lapsed(api::live_now());
+        host.waiting.borrow_mut().wake_next_lines(MAX_LINES_WOKEN_BY_TICK);
         // SAFETY: the server keeps the context until we return.
-        unsafe { serve(queue, context) };
+        unsafe { serve(host, context) };
     });
 }
 
 unsafe extern "C" fn on_timer(context: *mut Context, _: *mut c_void) {
     enter(|host| {
-        let queue = &mut *host.waiting.borrow_mut();
-        queue.timer = None;
+        host.waiting.borrow_mut().timer = None;
         // SAFETY: the server keeps the context until we return.
-        unsafe { serve(queue, context) };
+        unsafe { serve(host, context) };
     });
 }
 
-/// Writes the reply that `unblock` passed to the server.
-unsafe extern "C" fn on_reply(
+/// Someone else has signalled the key, as by making it a list. The client stays blocked.
+extern "C" fn on_key_ready(_: *mut Context, _: *mut *mut RedisModuleString, _: c_int) -> c_int {
+    ERR
+}
+
+/// The server calls this for `CLIENT UNBLOCK`, whose answer must not look like an allowance. It also
+/// does for our own [`unblock`], of a client that has its reply and is no longer in the queue.
+unsafe extern "C" fn on_unblock(
     context: *mut Context,
     _: *mut *mut RedisModuleString,
     _: c_int,
 ) -> c_int {
-    // SAFETY: the context is the client's until we return. Its private data is null, or the box
-    // from `unblock`, which is freed only afterwards.
+    const EARLY: &str =
+        "unblocked before the turn came; only a call with an ID keeps a booked turn";
+    // SAFETY: the context is that of a blocked client, and the server keeps it until we return.
     enter(|host| unsafe {
-        let held = api!(RedisModule_GetBlockedClientPrivateData(context)).cast::<Held>();
-        if let Some(held) = held.as_ref() {
-            let call = Call::new(context, host, api::live_now());
-            held.send(&call, call.now);
+        let client = api!(RedisModule_GetBlockedClientHandle(context));
+        if host.waiting.borrow().get(client).is_some() {
+            reply_error(context, &Error::new(EARLY));
+            on_leave(context, client);
         }
     });
     OK
 }
 
-/// `CLIENT UNBLOCK`. The turn has not come, so the answer must not look like an allowance.
-unsafe extern "C" fn on_client_unblock(
-    context: *mut Context,
-    _: *mut *mut RedisModuleString,
-    _: c_int,
-) -> c_int {
-    let error = Error::new("unblocked before the turn came; only a call with an ID keeps its turn");
-    // SAFETY: the context is that of a blocked client, and the server keeps it until we return.
-    unsafe {
-        reply_error(context, &error);
-        on_leave(context, api!(RedisModule_GetBlockedClientHandle(context)));
-    }
-    OK
-}
-
-/// The client has disconnected, or the server has unblocked it with an error of its own.
+/// The client has disconnected, or has been unblocked with an error. Since it was blocked on a key,
+/// the server frees its handle without our help.
 unsafe extern "C" fn on_leave(context: *mut Context, client: Blocked) {
     enter(|host| {
         let queue = &mut *host.waiting.borrow_mut();
-        queue.note_departure(client);
-        unblock(queue, client, |_| None);
+        queue.depart(client);
         // SAFETY: the server keeps the context until we return.
         unsafe { set_timer(queue, context) };
     });
-}
-
-unsafe extern "C" fn free_reply(_: *mut Context, reply: *mut c_void) {
-    if !reply.is_null() {
-        // SAFETY: it is the box from `unblock`, and the server calls this once for each.
-        drop(unsafe { Box::from_raw(reply.cast::<Held>()) });
-    }
 }

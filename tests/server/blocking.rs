@@ -3,7 +3,7 @@
 use std::thread::sleep;
 use std::time::Duration;
 
-use crate::support::{Connection, Server, Session, module_path, wait_until};
+use crate::support::{Connection, Server, Session};
 
 /// One turn an hour, so a second caller waits for as long as a test needs.
 const HOURLY: &str = "RL.GCRA k 1 1h BLOCK 365d";
@@ -12,28 +12,14 @@ fn start() -> (Server, Connection) {
     Server::builder().real_clock().config("enable-module-command yes").start().connected()
 }
 
-fn wait_for_waiting(client: &mut Connection, count: u64) {
-    wait_until("the waiting clients are counted", || {
-        client.figure("ratelimit", "ratelimit_waiting") == count
-            && client.figure("clients", "blocked_clients") == count
-    });
-}
-
 /// A client that is waiting for its turn, and its id.
 fn waiter(server: &Server, client: &mut Connection) -> (Connection, i64) {
     client.run("RL.GCRA k 1 1h");
     let mut waiter = server.connect();
     let id = waiter.run("CLIENT ID").integer();
     waiter.send(HOURLY);
-    wait_for_waiting(client, 1);
+    client.wait_for_waiting(1);
     (waiter, id)
-}
-
-/// A leftover timer or blocked client would make the server refuse.
-fn unload_and_load(client: &mut Connection) {
-    wait_for_waiting(client, 0);
-    client.unload_module();
-    client.check(&format!("MODULE LOAD {:?}", module_path()), "OK");
 }
 
 fn micros(client: &mut Connection) -> i64 {
@@ -54,7 +40,7 @@ fn the_reply_waits_for_the_turn_to_the_microsecond() {
         assert_eq!(client.run(call).five()[3], 0, "the first turn is now");
         let mut waiter = server.connect();
         waiter.send(call);
-        wait_for_waiting(&mut client, 1);
+        client.wait_for_waiting(1);
 
         // The server looks at its timers at least every 20 ms, so it gets three chances to be early.
         server.at(0.019_999);
@@ -88,7 +74,7 @@ fn twelve_crawlers_are_each_served_once_and_never_early() {
         served.iter().zip(0..).all(|(time, turn)| *time >= began + turn * 20_000),
         "{began} {served:?}"
     );
-    unload_and_load(&mut client);
+    client.check_nothing_is_left();
 }
 
 #[test]
@@ -96,7 +82,7 @@ fn a_turn_too_far_away_is_refused_at_once() {
     let (_server, mut client) = Server::start();
     client.run(HOURLY);
     client.check("RL.GCRA k 1 1h BLOCK 59m", "1 1 0 60000 3600000");
-    client.check("RL.GCRA k 1 1h BLOCK 2h SHADOW", "0 1 0 0 7200000");
+    client.check("RL.GCRA k 1 1h BLOCK 2h SHADOW", "0 1 0 0 3600000");
 }
 
 #[test]
@@ -114,7 +100,7 @@ fn in_multi_and_in_scripts_only_a_turn_that_is_now_passes() {
 fn a_client_that_leaves_loses_its_turn() {
     let (server, mut client) = start();
     drop(waiter(&server, &mut client));
-    unload_and_load(&mut client);
+    client.check_nothing_is_left();
     assert!(client.run("RL.GCRA k 1 1h").five()[3] > 3_600_000, "the booking stands");
 }
 
@@ -126,7 +112,7 @@ fn client_unblock_gives_an_error_and_never_an_allowance() {
         client.check(&format!("CLIENT UNBLOCK {id} {how}"), "1");
         assert!(waiter.receive().error().starts_with(error));
         waiter.check("PING", "PONG");
-        unload_and_load(&mut client);
+        client.check_nothing_is_left();
     }
 }
 
@@ -137,7 +123,7 @@ fn demotion_to_a_replica_releases_waiters_with_an_error() {
     let (mut waiter, _) = waiter(&server, &mut client);
     client.check(&format!("REPLICAOF 127.0.0.1 {}", primary.port()), "OK");
     assert!(waiter.receive().error().starts_with("UNBLOCKED"));
-    unload_and_load(&mut client);
+    client.check_nothing_is_left();
 }
 
 #[test]
@@ -146,7 +132,7 @@ fn a_turn_that_comes_during_a_write_pause_is_answered() {
     let mut waiter = server.connect();
     client.run("RL.GCRA k 1 20ms");
     waiter.send("RL.GCRA k 1 20ms BLOCK 1s");
-    wait_for_waiting(&mut client, 1);
+    client.wait_for_waiting(1);
     client.check("CLIENT PAUSE 60000 WRITE", "OK");
     server.at(0.02);
     assert_eq!(waiter.receive().to_string(), "0 1 0 0 20");
@@ -159,25 +145,11 @@ fn the_module_stays_while_clients_wait_and_can_go_once_they_have_left() {
     client.run(HOURLY);
     let mut crowd: Vec<_> = (0..500).map(|_| server.connect()).collect();
     crowd.iter_mut().for_each(|waiter| waiter.send(HOURLY));
-    wait_for_waiting(&mut client, 500);
+    client.wait_for_waiting(500);
     client.check_error("MODULE UNLOAD ratelimit", "blocked clients");
     assert_eq!(client.run("RL.GCRA other 1 1h BLOCK 1s").five()[0], 0);
     drop(crowd);
-    unload_and_load(&mut client);
-}
-
-/// The seconds of processor time that the server uses in one second with nothing to do.
-fn idle_cpu(client: &mut Connection) -> f64 {
-    let mut used = || {
-        let info = client.info("cpu");
-        ["used_cpu_sys", "used_cpu_user"]
-            .iter()
-            .map(|name| info[*name].parse::<f64>().unwrap())
-            .sum()
-    };
-    let before: f64 = used();
-    sleep(Duration::from_secs(1));
-    used() - before
+    client.check_nothing_is_left();
 }
 
 /// A server that spins uses all that it can get, and one that rests about a thousandth.
@@ -195,9 +167,9 @@ fn a_distant_turn_lets_the_server_rest() {
         let mut waiter = server.connect();
         waiter.run(&call);
         waiter.send(&call);
-        wait_for_waiting(&mut client, 1);
+        client.wait_for_waiting(1);
         assert_eq!(client.repeat(2, "RL.GCRA near 1 100ms BLOCK 1s").five()[0], 0);
-        assert!(idle_cpu(&mut client) < RESTING, "{period}");
+        assert!(client.idle_cpu() < RESTING, "{period}");
     }
 }
 
@@ -208,10 +180,10 @@ fn a_turn_that_the_clock_steps_away_from_lets_the_server_rest_and_is_kept() {
         let mut waiter = server.connect();
         waiter.run("RL.GCRA k 1 20ms");
         waiter.send("RL.GCRA k 1 20ms BLOCK 1s");
-        wait_for_waiting(&mut client, 1);
+        client.wait_for_waiting(1);
         server.at(-step_back);
         sleep(Duration::from_millis(200));
-        assert!(idle_cpu(&mut client) < RESTING, "{step_back}");
+        assert!(client.idle_cpu() < RESTING, "{step_back}");
         server.at(0.02);
         assert_eq!(waiter.receive().to_string(), "0 1 0 0 20");
     }
@@ -223,7 +195,7 @@ fn a_waiter_is_served_when_the_clock_steps_past_its_turn() {
     let mut waiter = server.connect();
     waiter.run("RL.GCRA k 1 30m");
     waiter.send("RL.GCRA k 1 30m BLOCK 1h");
-    wait_for_waiting(&mut client, 1);
+    client.wait_for_waiting(1);
     server.at(1_801.0);
     assert_eq!(waiter.receive().to_string(), "0 1 0 0 1799000");
 }
@@ -238,10 +210,10 @@ fn a_ban_refuses_the_clients_that_wait_on_its_key_and_no_others() {
         waiter
     };
     let mut plain = waiting(0, HOURLY);
-    wait_for_waiting(&mut client, 1);
+    client.wait_for_waiting(1);
     let mut listed = waiting(0, "RL.CHECK k 'GCRA 1 1h' 1 BLOCK 1d");
     let others = [waiting(1, HOURLY), waiting(0, "RL.GCRA j 1 1h BLOCK 1d")];
-    wait_for_waiting(&mut client, 4);
+    client.wait_for_waiting(4);
 
     for no_ban in ["RL.GCRA k 1 1h", "RL.GCRA k 1 1h BAN 1d PEEK", "RL.GCRA k 1 1h BAN 1d SHADOW"] {
         client.run(no_ban).five();
@@ -253,7 +225,7 @@ fn a_ban_refuses_the_clients_that_wait_on_its_key_and_no_others() {
     client.check("RL.GCRA k 1 1h BAN 1d", refusal);
     assert_eq!(plain.receive().to_string(), refusal);
     assert_eq!(listed.receive().to_string(), format!("{refusal} [[{refusal}]]"));
-    wait_for_waiting(&mut client, 2);
+    client.wait_for_waiting(2);
 
     server.at(3_600.0);
     for mut waiter in others {
@@ -269,7 +241,7 @@ fn a_ban_that_starts_in_a_transaction_or_a_script_refuses_waiters_too() {
         let (mut waiter, _) = waiter(&server, &mut client);
         client.pipeline(calls);
         assert_eq!(waiter.receive().five()[..3], [1, 1, 0]);
-        unload_and_load(&mut client);
+        client.check_nothing_is_left();
     }
 }
 
@@ -280,7 +252,7 @@ fn a_ban_by_hand_refuses_waiters_and_a_resend_books_anew() {
     client.run("RL.TAKE k '1/minute, LEASE 5 1h' ID first");
     let mut waiter = server.connect();
     waiter.send(&format!("{call} VERBOSE"));
-    wait_for_waiting(&mut client, 1);
+    client.wait_for_waiting(1);
 
     client.check("RL.BAN k 30s", "30000");
     let refusal = waiter.receive();
@@ -304,13 +276,13 @@ fn workers_under_two_limits_are_answered_in_the_order_that_they_came() {
         let mut worker = server.connect();
         worker.send(&call(cost));
         waiting += 1;
-        wait_for_waiting(&mut client, waiting);
+        client.wait_for_waiting(waiting);
         (worker, turn)
     });
     for (mut worker, turn) in workers {
         server.at(turn);
         assert_eq!(worker.receive().five()[..1], [0]);
         waiting -= 1;
-        wait_for_waiting(&mut client, waiting);
+        client.wait_for_waiting(waiting);
     }
 }

@@ -10,6 +10,7 @@ mod cases;
 mod events;
 mod grammar;
 mod leases;
+mod line;
 mod manual;
 mod other_modules;
 mod policies;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use ratelimit::internal::{
     self, Change, Client, Error, Held, Id, Instant, Key, Keyspace, Module, Output, SortedSet,
-    Write, WriteKind,
+    Standing, Write, WriteKind,
 };
 
 use super::reply::{Reply, START, Session};
@@ -158,6 +158,22 @@ impl Client for Call<'_> {
     }
 
     fn forget_departed(&self, _: &Self::Arg, _: &[Id]) {}
+
+    fn has_line(&self, _: &Self::Arg) -> bool {
+        false
+    }
+
+    fn wake_line(&self, _: &Self::Arg) {}
+
+    fn cancel_in_line(&self, _: &Self::Arg, _: Id) -> bool {
+        false
+    }
+
+    fn standing(&self) -> Option<Standing> {
+        None
+    }
+
+    fn stay_in_line(&self, _: Instant) {}
 }
 
 impl Keyspace for Call<'_> {

@@ -9,6 +9,7 @@ mod random;
 mod reply;
 mod server;
 mod unload;
+mod waiting;
 
 pub use connection::{Connection, protocol};
 pub use memory::{Keys, Memory, Stored, Value};

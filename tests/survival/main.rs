@@ -8,6 +8,7 @@ mod access;
 mod bad_input;
 mod clock;
 mod cluster;
+mod line;
 mod loading;
 mod oversized;
 mod persistence;

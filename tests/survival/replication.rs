@@ -96,6 +96,8 @@ fn a_promoted_replica_recovers_from_patches_to_a_key_that_it_had_lost() {
         replica.1.catch_up_with(&mut client);
         let length = format!("STRLEN {}", state.key);
         assert!((1..client.run(&length).integer()).contains(&replica.1.run(&length).integer()));
+        let expiry = format!("PEXPIRETIME {}", state.key);
+        assert_eq!(replica.1.run(&expiry), client.run(&expiry));
         server.kill();
 
         let Replica(heir, mut client) = replica;
@@ -104,6 +106,24 @@ fn a_promoted_replica_recovers_from_patches_to_a_key_that_it_had_lost() {
         client.check(&state.write(&heir), "0 1000 999 0 3600000");
         assert!(client.run(&format!("PTTL {}", state.key)).integer() > 0);
     }
+}
+
+#[test]
+fn patches_bring_their_expiry_once_a_server_has_had_a_replica() {
+    let builder = Server::builder().tcp().config("enable-module-command yes");
+    let (server, mut client) = builder.start().connected();
+    client.pipeline((0..300).map(|id| format!("RL.TAKE k 1000/hour ID {id}")));
+    // Each command that is replicated counts as a change.
+    let commands = |client: &mut Connection, id: &str| {
+        let before = client.figure("persistence", "rdb_changes_since_last_save");
+        client.run(&format!("RL.TAKE k 1000/hour ID {id}"));
+        client.figure("persistence", "rdb_changes_since_last_save") - before
+    };
+    let alone = commands(&mut client, "a");
+    drop(Replica::start(Server::builder(), &server));
+    assert_eq!(commands(&mut client, "b"), alone + 1);
+    client.check_nothing_is_left();
+    assert_eq!(commands(&mut client, "c"), alone + 1);
 }
 
 #[test]

@@ -16,7 +16,7 @@ const MAX_KEEP: Span = Span::DAY;
 const MAX_COST_BYTES: usize = 1_024;
 const MAX_NAMED_COUNTS: usize = 32;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Options<'a> {
     pub cost: Option<Cost<'a>>,
     /// `None` if the call names no mode.

@@ -3,6 +3,7 @@
 mod load;
 mod nodes;
 mod policies;
+mod waiting;
 
 use crate::states::{is_valkey, snapshot};
 use crate::support::mistakes::{POLICIES, WRITES};
@@ -72,14 +73,17 @@ fn a_slot_migration_admits_nothing_over_the_limit() {
         // Valkey gives a migration up if the target has not heard who owns the slot.
         cluster.wait_for_news(second, &format!(" {SLOT}"));
         load.let_run();
-        migrate_in_the_newest_way(second, third, load);
+        if !move_whole_slot(second, third) {
+            migrate_key_by_key(second, third, load);
+        }
     });
     assert!(first.run("DBSIZE").integer() == 0 && third.run("DBSIZE").integer() > 0);
     check_replicated(third, &cluster.replicas[2]);
 }
 
-/// Valkey and Redis 8 each have a command of their own that moves a whole slot at once.
-fn migrate_in_the_newest_way(source: &Node, target: &Node, load: &Load) {
+/// Valkey and Redis 8 each have a command of their own that moves a whole slot at once. Says
+/// whether this server has one.
+fn move_whole_slot(source: &Node, target: &Node) -> bool {
     let import = format!("CLUSTER MIGRATION IMPORT {SLOT} {SLOT}");
     if is_valkey(&mut source.connect()) {
         source.order(&format!("CLUSTER MIGRATESLOTS SLOTSRANGE {SLOT} {SLOT} NODE {}", target.id));
@@ -90,10 +94,11 @@ fn migrate_in_the_newest_way(source: &Node, target: &Node, load: &Load) {
         });
     } else if let Reply::Error(text) = target.run(&import) {
         assert!(text.contains("unknown subcommand"), "{text}");
-        migrate_key_by_key(source, target, load);
+        return false;
     }
     let mut source = source.connect();
     wait_until("the slot has moved", || source.run("DBSIZE").integer() == 0);
+    true
 }
 
 /// As `redis-cli --cluster reshard` does it, with calls arriving between all the steps.
