@@ -16,16 +16,41 @@ use crate::error::Result;
 /// # Safety
 /// `context` must be that of a module that is loading.
 pub unsafe fn register(context: *mut Context) -> Result<()> {
-    // SAFETY: the context is live, and so is the report until we free it.
+    // SAFETY: the caller's.
     unsafe {
-        let report = api!(RedisModule_GetServerInfo(context, c"replication".as_ptr()));
-        let field = c"repl_backlog_active".as_ptr();
-        let backlog = api!(RedisModule_ServerInfoGetFieldSigned(report, field, ptr::null_mut()));
-        api!(RedisModule_FreeServerInfo(context, report));
-        enter(|host| host.may_have_replicas.set(backlog != 0));
-
+        look_for_backlog(context);
+        api::subscribe(context, raw::REDISMODULE_EVENT_FORK_CHILD, Some(on_fork))?;
         api::subscribe(context, raw::REDISMODULE_EVENT_REPLICA_CHANGE, Some(on_change))?;
         api::subscribe(context, raw::REDISMODULE_EVENT_REPLICATION_ROLE_CHANGED, Some(on_change))
+    }
+}
+
+/// A server keeps a backlog from the moment that a replica first asks for its data.
+///
+/// # Safety
+/// `context` must be live.
+unsafe fn look_for_backlog(context: *mut Context) {
+    // SAFETY: the context is live, and so is the report until we free it.
+    enter(|host| unsafe {
+        let report = api!(RedisModule_GetServerInfo(context, c"replication".as_ptr()));
+        let field = c"repl_backlog_active".as_ptr();
+        if api!(RedisModule_ServerInfoGetFieldSigned(report, field, ptr::null_mut())) != 0 {
+            host.may_have_replicas.set(true);
+        }
+        api!(RedisModule_FreeServerInfo(context, report));
+    });
+}
+
+/// A new replica gets every write since the fork for its snapshot, long before it is announced.
+unsafe extern "C" fn on_fork(
+    context: *mut Context,
+    _: raw::RedisModuleEvent,
+    step: u64,
+    _: *mut c_void,
+) {
+    if step == raw::REDISMODULE_SUBEVENT_FORK_CHILD_BORN {
+        // SAFETY: the server keeps the context until we return.
+        unsafe { look_for_backlog(context) };
     }
 }
 

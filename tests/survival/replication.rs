@@ -121,6 +121,8 @@ fn patches_bring_their_expiry_once_a_server_has_had_a_replica() {
     };
     let alone = commands(&mut client, "a");
     drop(Replica::start(Server::builder(), &server));
+    // The end of a snapshot can reset that count.
+    wait_until("the snapshot ends", || client.figure("persistence", "rdb_bgsave_in_progress") == 0);
     assert_eq!(commands(&mut client, "b"), alone + 1);
     client.check_nothing_is_left();
     assert_eq!(commands(&mut client, "c"), alone + 1);
