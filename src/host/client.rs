@@ -52,7 +52,12 @@ impl Client for Call<'_> {
     }
 
     fn hold(&self, key: &Arg, reply: Held) {
-        waiting::hold(self, key, reply);
+        match self.standing {
+            None => waiting::hold(self, key, reply),
+            // Another module's listener has changed the key since the peek. The client is blocked
+            // already, and its call has an id, so it can simply be run again.
+            Some(_) => self.stay_in_line(reply.due),
+        }
     }
 
     fn refuse_held(&self, key: &Arg, until: Instant) {

@@ -97,7 +97,7 @@ fn in_multi_and_in_scripts_only_a_turn_that_is_now_passes() {
 }
 
 #[test]
-fn a_client_that_leaves_loses_its_turn() {
+fn an_unload_forgets_who_has_left_so_their_turns_stay_spent() {
     let (server, mut client) = start();
     drop(waiter(&server, &mut client));
     client.check_nothing_is_left();
