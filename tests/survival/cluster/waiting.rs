@@ -2,7 +2,7 @@
 
 use super::nodes::{Cluster, Node};
 use super::{SLOT, check_replicated, move_whole_slot};
-use crate::support::{Connection, Session};
+use crate::support::{Connection, Session, wait_until};
 
 const TAKE: &str = "RL.TAKE {b}jobs 'LEASE 1 1h'";
 
@@ -90,6 +90,20 @@ fn in_the_middle_of_a_migration_only_the_node_with_the_key_lets_a_waiter_go() {
     waiter.send(&format!("{TAKE} ID b BLOCK 1h"));
     client.wait_for_waiting(1);
     client.pipeline(["ASKING", &format!("{TAKE} SETTLE a")]);
+    assert_eq!(waiter.receive().five()[0], 0);
+}
+
+#[test]
+fn looking_for_a_key_that_has_expired_does_not_delete_it_during_a_pause() {
+    let node = Node::start("appendonly yes");
+    node.order("CLUSTER ADDSLOTSRANGE 0 16383");
+    wait_until("the cluster is up", || node.says("CLUSTER INFO", "cluster_state:ok"));
+    let mut client = node.connect();
+    client.run(&format!("{TAKE} ID holder"));
+    let mut waiter = node.server.waiter(&format!("{TAKE} ID a BLOCK 1h"));
+    client.pipeline(["MULTI", "PEXPIRE {b}jobs 50", "CLIENT PAUSE 3600000 WRITE", "EXEC"]);
+    client.check_still_waiting(1);
+    client.check("CLIENT UNPAUSE", "OK");
     assert_eq!(waiter.receive().five()[0], 0);
 }
 
