@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! | code | period | [unit] | [fixed turn: 7 | 3] | [column: 1] | [renumbered: 7 | rate] | usage |
-//! | [tickets] | [warning] |
+//! | [tickets] | [warnings] |
 //! ```
 
 use std::ops::Range;
@@ -10,7 +10,7 @@ use std::ops::Range;
 use super::limit::{Limit, Shape};
 use super::receipts::{Charged, MAX_COLUMNS};
 use super::tickets::{MAX_TICKETS, Tickets};
-use super::warning::Warning;
+use super::warning::Warnings;
 use crate::algorithm::{Kind, Numbers, Period, Surplus, Terms, Usage, Verdict, too_deep};
 use crate::error::Result;
 use crate::stored::{Draft, Fields, Put, code, ensure_intact};
@@ -38,7 +38,7 @@ pub struct Meter<'a> {
     /// The number by which receipts refer to it.
     pub(super) column: Option<u8>,
     renumbered: Option<Renumbered>,
-    warning: Option<Warning>,
+    warnings: Warnings,
     pub(super) state: State,
 }
 
@@ -72,7 +72,7 @@ impl<'a> Meter<'a> {
             tickets: None,
             column: None,
             renumbered: None,
-            warning: None,
+            warnings: Warnings::default(),
             state,
         }
     }
@@ -104,7 +104,7 @@ impl<'a> Meter<'a> {
             false => usage.end_if_empty(),
         }
         fixed_turn.inspect(|turn| usage.advance(*turn));
-        let warning = fields.skip(code::WARNING).then(|| Warning::read(fields)).transpose()?;
+        let warnings = Warnings::read(fields)?;
         Ok(Self {
             shape,
             usage,
@@ -112,7 +112,7 @@ impl<'a> Meter<'a> {
             tickets,
             column,
             renumbered,
-            warning,
+            warnings,
             state: State::AsStored,
         })
     }
@@ -137,7 +137,7 @@ impl<'a> Meter<'a> {
             draft.head.push(code::TICKETS);
             tickets.write(draft)?;
         }
-        self.warning.inspect(|warning| warning.write(draft.head.byte(code::WARNING)));
+        self.warnings.write(&mut draft.head);
         Ok(())
     }
 
@@ -174,7 +174,7 @@ impl<'a> Meter<'a> {
     /// Charges the tickets that are due, and drops the units that have lapsed.
     pub fn advance(&mut self, now: Instant) {
         self.fixed_turn.take_if(|turn| *turn <= now);
-        self.warning.take_if(|warning| warning.until <= now);
+        self.warnings.advance(now);
         if let Some(tickets) = &mut self.tickets {
             if tickets.charge_due(&mut self.usage, now) >= LONG_CATCH_UP {
                 self.state = self.state.max(State::Unsaved);
@@ -241,7 +241,7 @@ impl<'a> Meter<'a> {
             Some(tickets) => tickets.lapses_at(&self.usage),
             None => self.usage.lapses_at().max(self.fixed_turn),
         };
-        lapse.max(self.warning.map(|warning| warning.until))
+        lapse.max(self.warnings.lapses_at())
     }
 
     pub fn is_live(&self, now: Instant) -> bool {
@@ -323,7 +323,7 @@ impl<'a> Meter<'a> {
             (_, Some(last)) if at >= last.0.start => last,
             _ => (terms.window(at), booked_in(&terms.window(at))),
         };
-        Warning::note(&mut self.warning, limit, used, at, window.end)
+        self.warnings.note(limit, used, window)
     }
 
     pub fn refund(&mut self, units: u64, age: Option<Span>) -> bool {
@@ -389,6 +389,9 @@ impl<'a> Meter<'a> {
             return false;
         };
         window.tracks_mut().for_each(|track| track.renew());
+        if let Some(window) = self.window() {
+            self.warnings.follow(&window);
+        }
         self.state = State::Changed;
         true
     }

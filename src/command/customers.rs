@@ -1,6 +1,6 @@
 //! The commands that tell an account of its customer: plans, credit, and a fresh start.
 //!
-//! Sent again, `RL.ASSIGN` and `RL.GRANT` change nothing but still write the key, so that `WAIT`
+//! Sent again, a change to plans or credit does nothing but still writes the key, so that `WAIT`
 //! covers the first.
 
 use super::grammar::{self, Canonical, MAX_PLAN_BYTES};
@@ -94,8 +94,7 @@ pub fn unassign<C: Client>(module: &Module, client: &mut C, args: &[C::Arg]) -> 
     };
     let name = plan_name(name.as_ref())?;
     let removed = module.edit(client, key, |account| {
-        let is_assigned = account.assignments().is_some_and(|all| all.get(name).is_some());
-        Ok(if is_assigned { account.assignments_mut().unassign(name, only_temporary) } else { 0 })
+        Ok(account.assignments_mut().unassign(name, only_temporary))
     })?;
     if removed > 0 {
         module.announce(
