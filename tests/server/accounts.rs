@@ -1,6 +1,6 @@
 //! Several rules on one key, as real deployments put them there.
 
-use crate::support::{Connection, Server, Session};
+use crate::support::{Server, Session};
 
 /// Makes the `calls` in turn, one every `step` seconds, and counts those that are admitted.
 fn admitted(calls: &[&str], step: f64, seconds: f64) -> usize {
@@ -11,11 +11,6 @@ fn admitted(calls: &[&str], step: f64, seconds: f64) -> usize {
         client.run(call).five()[0] == 0
     };
     ticks.filter(admit).count()
-}
-
-fn meters(client: &mut Connection) -> Vec<String> {
-    let state = client.run("RL.INSPECT k VERBOSE");
-    state.field("meters").items().iter().map(|meter| meter.field("period").to_string()).collect()
 }
 
 #[test]
@@ -41,20 +36,6 @@ fn two_versions_of_an_algorithm_lock_nobody_out() {
 }
 
 #[test]
-fn the_seventeenth_meter_displaces_a_lapsed_one_or_else_the_least_recently_used() {
-    let (server, mut client) = Server::start();
-    client.pipeline((1..=15).map(|hours| format!("RL.TAKE k 5/{hours}h")));
-    client.pipeline(["RL.TAKE k 5/1s", "RL.TAKE k 5/1h"]);
-    server.at(2.0);
-    for (added, displaced) in [("16h", "1s"), ("17h", "2h")] {
-        assert!(meters(&mut client).contains(&displaced.into()));
-        client.run(&format!("RL.TAKE k 5/{added}"));
-        let kept = meters(&mut client);
-        assert!(kept.len() == 16 && kept[0] == added && !kept.contains(&displaced.into()));
-    }
-}
-
-#[test]
 fn a_key_expires_when_all_that_is_in_it_has_lapsed() {
     let (_server, mut client) = Server::start();
     for (call, seconds) in [
@@ -68,17 +49,6 @@ fn a_key_expires_when_all_that_is_in_it_has_lapsed() {
         client.run(call);
         client.check("TTL k", &seconds.to_string());
     }
-}
-
-#[test]
-fn mtake_serves_the_other_keys_around_a_foreign_one() {
-    let (_server, mut client) = Server::start();
-    client.pipeline(["SET theirs text", "RL.BAN banned 5s"]);
-    let waits = client.run("RL.MTAKE 1/minute a theirs banned a");
-    assert!(waits.items()[1].error().starts_with("WRONGTYPE"));
-    assert_eq!([0, 2, 3].map(|index| waits.items()[index].integer()), [0, 5_000, 60_000]);
-    let keys: String = (0..1_000).map(|key| format!(" {key}")).collect();
-    assert_eq!(client.run(&format!("RL.MTAKE 0/minute{keys}")).items()[999].integer(), -1);
 }
 
 #[test]

@@ -5,9 +5,10 @@ use crate::support::{Reply, Server, Session};
 #[test]
 fn every_case_gets_its_right_answer() {
     let (server, mut client) = Server::start();
-    let mut checked = 0;
+    let (mut checked, mut differences) = (0, String::new());
     for block in include_str!("cases.txt").split("\n\n") {
         client.check("FLUSHALL", "OK");
+        client.check("CONFIG SET ratelimit.policies ''", "OK");
         for line in block.lines().filter(|line| !line.starts_with('#')) {
             let (call, expected) =
                 line.split_once(" => ").map_or((line, None), |(a, b)| (a, Some(b)));
@@ -23,17 +24,16 @@ fn every_case_gets_its_right_answer() {
                 }
                 other => other.to_string(),
             };
-            match expected {
-                Some(expected) => assert_eq!(answer, expected, "{line}\nin\n{block}"),
-                None => {
-                    let passed =
-                        answer == "OK" || answer.starts_with("0 ") || command.starts_with("RL.BAN");
-                    assert!(passed, "{line} gave {answer}");
-                }
+            let passed =
+                answer == "OK" || answer.starts_with("0 ") || answer.parse::<u64>().is_ok();
+            if !expected.map_or(passed, |expected| answer == expected) {
+                let title = block.lines().next().unwrap();
+                differences += &format!("{title}\n{line}\n    but got {answer}\n");
             }
             checked += usize::from(expected.is_some());
         }
     }
+    assert!(differences.is_empty(), "\n{differences}");
     assert_eq!(checked, include_str!("cases.txt").matches(" => ").count());
 }
 

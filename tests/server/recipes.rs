@@ -140,7 +140,8 @@ fn a_limit_is_tried_in_shadow_and_then_enforced_without_a_deploy() {
     assert_eq!(client.info("ratelimit")["ratelimit_policy_new"], "allowed=2,limited=0,shadowed=3");
 
     client.check("CONFIG SET ratelimit.policies 'old: FIXED 10 1m; new: FIXED 2 1m'", "OK");
-    client.check(call, "1 2 0 60000 60000 [[0 10 5 0 60000] [1 2 0 60000 60000]]");
+    client.check(call, "0 2 1 0 60000 [[0 10 4 0 60000] [0 2 1 0 60000]]");
+    assert_eq!(client.repeat(2, call).five(), [1, 2, 0, 60_000, 60_000]);
 }
 
 #[test]

@@ -21,14 +21,18 @@
 //! | `AGAIN` | goes back to the time and the key of the last `STORED` |
 //! | `GIVEN expiry hex` | replaces `k` with a `DUMP` from an earlier release |
 //!
-//! A map in a reply may gain fields at its end. Where a value has been corrected since, the reply
-//! has `_`, which stands for any value, or `>=5`, which sets a bound. Recording keeps both.
+//! A map in a reply may gain fields at its end. A reply that `CHANGELOG.md` has corrected since is
+//! written `right | was recorded`, and recording changes only the second part. A single corrected
+//! value may instead be `_`, which stands for any value, or `>=5`, which sets a bound. Recording
+//! keeps both.
 
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use crate::support::mistakes::from_hex;
 use crate::support::{Connection, Reply, SECOND, Server, Session, wait_until};
+
+const CORRECTED: &str = " | was ";
 
 #[test]
 fn calls_get_the_replies_of_0_1() {
@@ -74,14 +78,17 @@ fn play(release: &str, name: &str) {
             played += &format!("{line}\n");
             continue;
         }
-        let (call, recorded) = line.split_once(" =>").unwrap_or((line, ""));
-        let recorded = recorded.trim();
+        let (call, replies) = line.split_once(" =>").unwrap_or((line, ""));
+        let right = replies.split(CORRECTED).next().unwrap().trim();
+        let recorded = replies.split(CORRECTED).last().unwrap().trim();
         let player = player.get_or_insert_with(|| Player::start(folder.clone(), recording));
         let reply = player.play(call, recorded);
-        if !agrees(call, &reply, recorded) {
+        if !agrees(call, &reply, right) {
             differences += &format!("{release}/{name}:{number}: {line}\n    but got {reply}\n");
         }
-        played += format!("{call} => {}", with_patterns(&reply, recorded)).trim_end();
+        let correction =
+            if right == recorded { String::new() } else { [right, CORRECTED].concat() };
+        played += format!("{call} => {correction}{}", with_patterns(&reply, recorded)).trim_end();
         played += "\n";
     }
     if recording {

@@ -37,6 +37,7 @@ fn the_status_says_what_became_of_the_call() {
         ("5/minute", "limited", 0),
         ("'1/hour SHADOW' COST 2", "shadowed", 2),
         ("5/minute COST 4 SETTLE a", "settled", 4),
+        ("5/minute COST 4 ID a", "settled", 0),
         ("5/minute CANCEL b", "unknown-id", 0),
         ("'5/minute BAN 1h' COST 2", "banned", 0),
         ("9/day", "banned", 0),
@@ -56,8 +57,8 @@ fn inspect_lists_all_that_an_account_holds() {
     );
     client.check(
         "RL.INSPECT k VERBOSE",
-        "algorithm nil used nil ttl_ms 61200000 ban_ms 57600000 bans 1 leases 1 receipts 2 settled 1 meters [\
-         [algorithm sliding_log period 1m unit tokens shadow 0 limit 90 used 7 reset_ms 60000] \
-         [algorithm fixed period 1d ALIGNED unit nil shadow 0 limit 2 used 2 reset_ms 57600000]]",
+        "algorithm nil used nil ttl_ms 57600000 ban_ms 60000 bans 1 leases 1 receipts 2 settled 1 meters [\
+         [algorithm fixed period 1d ALIGNED unit nil shadow 0 limit 2 used 2 reset_ms 57600000] \
+         [algorithm sliding_log period 1m unit tokens shadow 0 limit 90 used 7 reset_ms 60000]]",
     );
 }

@@ -2,13 +2,14 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::panic::{self, AssertUnwindSafe};
 
 use ratelimit::internal::{
     self, Change, Client, Error, Held, Id, Instant, Key, Keyspace, Module, Output, SortedSet,
     Standing, Write, WriteKind,
 };
 
-use super::reply::{Reply, START, Session};
+use super::reply::{Reply, START, Session, split};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Value {
@@ -58,6 +59,15 @@ impl Memory {
             Value::SortedSet(_) => None,
         }
     }
+
+    /// Runs `line` until it opens the key `faulty`, and counts the parts of a reply that it has sent.
+    pub fn parts_sent_before_a_panic_on(&mut self, faulty: &str, line: &str) -> usize {
+        let words: Vec<_> = split(line).into_iter().map(Vec::from).collect();
+        let mut call = Call { faulty: Some(faulty.into()), ..Call::new(self.now, &mut self.keys) };
+        let ended = panic::catch_unwind(AssertUnwindSafe(|| self.module.call(&mut call, &words)));
+        assert!(ended.is_err(), "{line} did not open {faulty}");
+        call.parts.into_inner().len()
+    }
 }
 
 impl Session for Memory {
@@ -72,7 +82,7 @@ impl Session for Memory {
                 self.keys.remove(*word);
             }
         }
-        let mut call = Call { now, keys: &mut self.keys, parts: RefCell::default() };
+        let mut call = Call::new(now, &mut self.keys);
         let result = self
             .module
             .call(&mut call, &words.iter().map(|word| word.to_vec()).collect::<Vec<_>>());
@@ -88,6 +98,14 @@ struct Call<'a> {
     now: u64,
     keys: &'a mut Keys,
     parts: RefCell<Vec<Part>>,
+    /// A key that panics when it is opened.
+    faulty: Option<Vec<u8>>,
+}
+
+impl<'a> Call<'a> {
+    fn new(now: u64, keys: &'a mut Keys) -> Self {
+        Self { now, keys, parts: RefCell::default(), faulty: None }
+    }
 }
 
 enum Part {
@@ -195,6 +213,7 @@ impl Keyspace for Call<'_> {
         decide: impl FnOnce(&[Lent], &mut [Write]) -> Result<T, Error>,
     ) -> Result<T, Error> {
         let names: Vec<_> = names.collect();
+        assert!(self.faulty.as_ref().is_none_or(|key| !names.contains(&Some(key))), "a faulty key");
         let mut keys: Vec<_> =
             names.iter().map(|name| Lent(name.and_then(|name| self.keys.remove(name)))).collect();
         let decided = decide(&keys, writes);

@@ -8,6 +8,7 @@ mod access;
 mod bad_input;
 mod clock;
 mod cluster;
+mod confirmation;
 mod line;
 mod loading;
 mod oversized;

@@ -147,7 +147,7 @@ fn a_change_sends_the_events_of_the_commands_that_replicate_it() {
         client.run(&state.write(&server));
         let expected: &[_] = match state.key {
             "leases" => &["zadd", "expire"],
-            "long-log" | "receipts" | "in-flight" => &["setrange"],
+            "long-log" | "queue" | "receipts" | "in-flight" => &["setrange"],
             _ => &["set"],
         };
         assert_eq!(messages(&mut listener), expected, "{}", state.key);

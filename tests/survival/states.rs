@@ -21,7 +21,7 @@ const fn state(key: &'static str, write: &'static str, refusal: &'static str) ->
 }
 
 /// `KEY` stands for the key, and `TIME` for a word that differs from call to call.
-pub const STATES: [State; 20] = [
+pub const STATES: [State; 24] = [
     state("gcra", "RL.GCRA KEY 10 7h", "RL.GCRA KEY 10 7h COST 10"),
     state("fixed", "RL.FIXED KEY 10 1h", "RL.FIXED KEY 10 1h COST 10"),
     state("month", "RL.FIXED KEY 10 1mo", "RL.FIXED KEY 10 1mo COST 10"),
@@ -48,9 +48,26 @@ pub const STATES: [State; 20] = [
     },
     State {
         first: Some("RL.GCRA KEY 200 1h COST 150"),
-        ..state("hidden", "RL.GCRA KEY 10 1h FORCE", "RL.GCRA KEY 200 1h COST 100")
+        ..state("hidden", "RL.GCRA KEY 10 1h FORCE", "RL.GCRA KEY 200 1h COST 100 PEEK")
     },
     state("turns", "RL.TAKE KEY '1/hour, GCRA 5 1h' RESERVE 1d", "RL.TAKE KEY '1/hour, GCRA 5 1h'"),
+    State {
+        primers: 100,
+        ..state("queue", "RL.GCRA KEY 1 1h RESERVE 30d ID TIME", "RL.GCRA KEY 1 1h")
+    },
+    State {
+        primers: 5,
+        ..state("queued-log", "RL.TAKE KEY 2/hour RESERVE 1d", "RL.TAKE KEY 2/hour")
+    },
+    state(
+        "queued-months",
+        "RL.FIXED KEY 1 1mo ANCHOR 2026-01-31 RESERVE 300d",
+        "RL.FIXED KEY 1 1mo",
+    ),
+    State {
+        first: Some("RL.LEAKY KEY 10 1 1h COST 3"),
+        ..state("backlog", "RL.LEAKY KEY 10 2 1h", "RL.LEAKY KEY 10 2 1h COST 10")
+    },
     State {
         primers: 100,
         ..state("receipts", "RL.FIXED KEY 1000 1h ID TIME KEEP 1h", "RL.FIXED KEY 1000 1h COST 950")
