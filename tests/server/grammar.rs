@@ -47,7 +47,7 @@ fn the_ends_of_each_range_are_accepted() {
     );
     client.check_error("RL.GCRA a 1000000000000000 1ms FORCE", "2000000000000000 units");
     client.check("RL.GCRA b 1 1d BURST 36525 COST 36525", "0 36525 0 0 3155760000000");
-    client.check_error("RL.GCRA b 1 1d BURST 36525 RESERVE 1d", "100 years");
+    client.check_error("RL.GCRA b 1 1d BURST 36525 FORCE", "100 years");
     let limits: String = (0..64).map(|key| format!(" {key} 'GCRA 1 1' 1")).collect();
     assert_eq!(client.run(&format!("RL.CHECK{limits} REFUND 1s")).items()[5].items().len(), 64);
 }

@@ -12,6 +12,7 @@ mod giving_up;
 mod grammar;
 mod leases;
 mod line;
+mod long_jobs;
 mod manual;
 mod meters;
 mod mtake;

@@ -23,6 +23,33 @@ fn a_key_keeps_its_newest_ten_thousand() {
 }
 
 #[test]
+fn a_full_key_drops_settled_receipts_and_then_those_that_lapse_soonest_and_counts_these() {
+    let (_server, mut client) = Server::start();
+    // These are the oldest and lapse first, but one has a lease and the other a turn.
+    let (leased, booked) = ("RL.TAKE k 'LEASE 1 10s'", "RL.GCRA k 1 10s");
+    client.run(&format!("{leased} ID leased KEEP 1s"));
+    client.pipeline([booked, &format!("{booked} ID booked KEEP 1s RESERVE 1m")]);
+    let keep = |id| if id == 7_000 { "1m" } else { "1h" };
+    client.pipeline((2..10_000).map(|id| format!("{TAKE} ID {id} KEEP {}", keep(id))));
+    client.pipeline([9_000, 5_000].map(|id| format!("{TAKE} SETTLE {id}")));
+
+    let is_gone = |client: &mut Connection, id| {
+        let reply = client.run(&format!("{TAKE} ID {id} PEEK VERBOSE"));
+        reply.field("status").to_string() == "allowed"
+    };
+    for (gone, dropped) in [(5_000, 0), (9_000, 0), (7_000, 1)] {
+        assert!(!is_gone(&mut client, gone), "{gone}");
+        remaining(&mut client, &format!("ID new{gone} KEEP 1h"));
+        assert!(is_gone(&mut client, gone), "{gone}");
+        assert_eq!(client.figure("ratelimit", "ratelimit_receipts_dropped"), dropped);
+    }
+    client.pipeline((10_000..21_000).map(|id| format!("{TAKE} ID {id} KEEP 1h")));
+    assert_eq!(client.figure("ratelimit", "ratelimit_receipts_dropped"), 11_001);
+    client.check(&format!("{leased} SETTLE leased"), "0 1 1 0 0");
+    client.check(&format!("{booked} CANCEL booked"), "0 1 0 0 10000");
+}
+
+#[test]
 fn a_receipt_is_kept_for_its_keep_and_then_the_id_is_new_again() {
     let (server, mut client) = Server::start();
     for (seconds, options, left) in [

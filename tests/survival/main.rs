@@ -16,5 +16,6 @@ mod persistence;
 mod replication;
 mod server_features;
 mod states;
+mod traffic;
 mod unloading;
 mod upgrade;

@@ -121,7 +121,7 @@ fn the_transaction_fails_whole_while_a_client_waits_and_can_be_repeated() {
     let (server, mut admin) = builder().start().connected();
     admin.check("RL.GCRA k 1 1h", "0 1 0 0 3600000");
     let mut waiter = server.connect();
-    waiter.send("RL.GCRA k 1 1h BLOCK 1d");
+    waiter.send("RL.GCRA k 1 1h BLOCK 1d ID a");
     wait_until("it waits", || admin.figure("ratelimit", "ratelimit_waiting") == 1);
 
     assert!(!swap(&server, &mut admin, &[]));
