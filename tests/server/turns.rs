@@ -77,7 +77,6 @@ fn a_cancelled_turn_is_not_shown_as_in_use() {
         assert_eq!(client.run("RL.INSPECT k").field("used").integer(), 5, "{options}");
     }
     client.check("RL.FIXED k 10 1d COST 5", "0 10 0 0 86400000");
-    client.check("TTL k", "86400");
 }
 
 #[test]

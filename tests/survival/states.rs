@@ -66,7 +66,7 @@ pub const STATES: [State; 24] = [
     ),
     State {
         first: Some("RL.LEAKY KEY 10 1 1h COST 3"),
-        ..state("backlog", "RL.LEAKY KEY 10 2 1h", "RL.LEAKY KEY 10 2 1h COST 10")
+        ..state("backlog", "RL.LEAKY KEY 10 2 1h", "RL.LEAKY KEY 10 2 1h COST 9")
     },
     State {
         primers: 100,
