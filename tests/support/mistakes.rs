@@ -99,8 +99,13 @@ pub const VERSION_1: &[&str] = &[
     "c142 00242cff176506",
 ];
 
+/// Spaces are ignored, and `00*12` stands for twelve such bytes.
 pub fn from_hex(hex: &str) -> Vec<u8> {
-    let digits = hex.replace(' ', "");
+    let field = |field: &str| match field.split_once('*') {
+        Some((byte, times)) => byte.repeat(times.parse().expect("a count")),
+        None => field.into(),
+    };
+    let digits: String = hex.split_whitespace().map(field).collect();
     let byte = |at| u8::from_str_radix(&digits[at..at + 2], 16).expect("hex digits");
     (0..digits.len()).step_by(2).map(byte).collect()
 }
