@@ -12,7 +12,7 @@ mod reply;
 use std::cell::RefCell;
 
 pub use memory::{Memory, Stored, Value};
-use mistakes::{Dice, POLICIES, check_is_civil};
+use mistakes::{Dice, POLICIES, check_is_civil, may_last};
 pub use reply::{Reply, SECOND, START, Session, split};
 
 /// Runs `case` with no keys. The module is reused, since building one reads the zone database.
@@ -26,7 +26,8 @@ pub fn with_memory(case: impl FnOnce(&mut Memory)) {
     });
 }
 
-/// Makes a call, and checks that an error changes nothing and that a written key will expire.
+/// Makes a call, and checks that an error changes nothing and that a written key will expire
+/// unless it knows its customer.
 pub fn lawful_call(memory: &mut Memory, words: &[impl AsRef<[u8]>]) -> Reply {
     let now = memory.now / 1_000;
     memory.keys.retain(|_, stored| stored.expiry.is_none_or(|last| last >= now));
@@ -37,7 +38,8 @@ pub fn lawful_call(memory: &mut Memory, words: &[impl AsRef<[u8]>]) -> Reply {
         assert_eq!(memory.keys, before, "{text}");
     }
     for (_, written) in memory.keys.iter().filter(|(key, now)| before.get(*key) != Some(now)) {
-        assert!(written.expiry.is_some(), "{written:?}");
+        let may_last = matches!(&written.value, Value::String(bytes) if may_last(bytes));
+        assert!(written.expiry.is_some() || may_last, "{written:?}");
     }
     reply
 }

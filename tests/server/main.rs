@@ -4,9 +4,12 @@
 mod support;
 
 mod accounts;
+mod assignments;
 mod blocking;
 mod calendar;
 mod cases;
+mod credit;
+mod customers;
 mod events;
 mod giving_up;
 mod grammar;
@@ -27,3 +30,4 @@ mod storage;
 mod throttle;
 mod turns;
 mod verbose;
+mod warnings;

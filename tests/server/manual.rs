@@ -9,6 +9,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use crate::support::mistakes::CUSTOMERS;
 use crate::support::{Reply, Server, Session};
 
 fn page(name: &str) -> PathBuf {
@@ -147,9 +148,10 @@ fn commands_declare_their_flags_and_keys() {
             "1 1 1",
         ),
         ("rl.check", "write denyoom module fast", "1 -3 3"),
+        ("rl.assign rl.grant", "write denyoom module fast", "1 1 1"),
         ("rl.check_ro", "readonly module fast", "1 -3 3"),
         ("rl.mtake", "write denyoom module fast", "2 -1 1"),
-        ("rl.release rl.unban", "write module fast", "1 1 1"),
+        ("rl.release rl.unban rl.unassign rl.revoke rl.reset", "write module fast", "1 1 1"),
         ("rl.inspect", "readonly module fast", "1 1 1"),
         ("rl.policy|list", "readonly module loading stale", "0 0 0"),
         ("rl.policy|load", "module admin noscript loading stale", "0 0 0"),
@@ -168,6 +170,8 @@ fn commands_declare_their_flags_and_keys() {
     for mode in ["", "PEEK", "REFUND 1s"] {
         client.check(&format!("COMMAND GETKEYS RL.CHECK a free 1 b pro 2 {mode}"), "a b");
     }
-    client.check("COMMAND GETKEYSANDFLAGS RL.GCRA k 1 1", "[k [RW access update]]");
+    for call in ["RL.GCRA k 1 1"].iter().chain(CUSTOMERS) {
+        client.check(&format!("COMMAND GETKEYSANDFLAGS {call}"), "[k [RW access update]]");
+    }
     client.check("COMMAND GETKEYSANDFLAGS RL.CHECK_RO k free 1", "[k [RO access]]");
 }

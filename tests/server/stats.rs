@@ -40,6 +40,7 @@ fn info_counts_each_call_once_and_each_limit_once() {
         ("waiting", "0"),
         ("unknown_units", "0"),
         ("receipts_dropped", "0"),
+        ("assignments_skipped", "0"),
         ("algorithm_gcra", "allowed=1,limited=0,shadowed=2"),
         ("algorithm_fixed", "allowed=1,limited=2,shadowed=0"),
         ("algorithm_sliding_log", "allowed=3,limited=0,shadowed=0"),

@@ -58,7 +58,8 @@ fn inspect_lists_all_that_an_account_holds() {
     client.check(
         "RL.INSPECT k VERBOSE",
         "algorithm nil used nil ttl_ms 57600000 ban_ms 60000 bans 1 leases 1 receipts 2 settled 1 meters [\
-         [algorithm fixed period 1d ALIGNED unit nil shadow 0 limit 2 used 2 reset_ms 57600000] \
-         [algorithm sliding_log period 1m unit tokens shadow 0 limit 90 used 7 reset_ms 60000]]",
+         [algorithm fixed period 1d ALIGNED unit nil shadow 0 limit 2 used 2 reset_ms 57600000 booked 0 last_turn_ms 0] \
+         [algorithm sliding_log period 1m unit tokens shadow 0 limit 90 used 7 reset_ms 60000 booked 0 last_turn_ms 0]] \
+         assignments [] grants []",
     );
 }

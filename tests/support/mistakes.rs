@@ -42,9 +42,25 @@ pub const WRITES: &[&str] = &[
     "RL.TAKE k pro COST tokens=30 ID job",
     "RL.GCRA k 2 1s RESERVE 1m ID job KEEP 1h",
     "RL.SLIDING k 100 1m COST 3 ID job UPTO",
+    "RL.FIXED k 2 1mo ANCHOR 2026-01-31 RESERVE 365d",
+    "RL.FIXED k 3 1h CREDIT WARN 30% 100% COST 2 ID job",
+    "RL.TAKE k 'api: GCRA 9 1s, FIXED 40 1d OF tokens CREDIT' COST tokens=30 ID job RESERVE 9d",
     "RL.ACQUIRE k 3 1m ann",
     "RL.ACQUIRE k 3 1h bob",
     "CL.THROTTLE k 15 30 60 2",
+];
+
+/// Good calls of the commands that change what the key `k` knows of its customer.
+pub const CUSTOMERS: &[&str] = &[
+    "RL.ASSIGN k api 'FIXED 2 1mo CREDIT WARN 50%' ANCHOR 2026-01-20",
+    "RL.ASSIGN k pro '1/s, 2/m, 3/h, 4/d, 5/w, 6/2s, 7/2m, LEASE 2 1m' FOR 1h",
+    "RL.UNASSIGN k api",
+    "RL.UNASSIGN k pro TEMPORARY",
+    "RL.GRANT k order 5",
+    "RL.GRANT k trial 3 FOR 2s",
+    "RL.GRANT k job tokens=100",
+    "RL.REVOKE k order",
+    "RL.RESET k",
 ];
 
 const OTHERS: &[&str] = &[
@@ -65,6 +81,11 @@ const OTHERS: &[&str] = &[
     "RL.TAKE k pro COST tokens=900 ID other BLOCK 1m VERBOSE",
     "RL.TAKE k 'LEASE 2 1s' CANCEL job",
     "RL.GCRA k 2 1s CANCEL job",
+    "RL.TAKE k pro EXTEND job KEEP 1h",
+    "RL.TAKE k api COST 4 UPTO VERBOSE",
+    "RL.FIXED k 0 1h CREDIT COST 9 SETTLE job",
+    "RL.LEAKY k 10 30 1m",
+    "RL.MTAKE 'api: 3/s; 5/day' k j",
     "RL.GCRA k 2 1m BURST 4 OF tokens SHADOW COST tokens=3",
     "RL.SLIDING k 100 1m COST 1 SETTLE job",
     "RL.SLIDING k 3 1m FORCE",
@@ -87,6 +108,7 @@ const STRAYS: &str = "k j '' ' ' 0 1 2 -1 +1 255 256 65536 100000 100001 0.5 . 1
     BURST COST BAN SHADOW PEEK FORCE REFUND RESERVE BLOCK ALIGNED TZ RENEW LOG COUNTER MATCH COUNT \
     OF ESCALATE ID KEEP ANCHOR VERBOSE UPTO SETTLE CANCEL LEASE TYPE job tokens=1e15 1,tokens=0 , \
     2026-02-28 9999-12-31 +08:00 10y unlimited 100/minute pro 'LEASE 1000 3650d' '1/1ms, 1/3650d' \
+    EXTEND CREDIT WARN 0% 80% 100% 101% % FOR TEMPORARY api api: 'api: 1/s' 'FIXED 0 1d CREDIT' ; \
     POLICY UTC Pacific/Apia Nowhere/Land free login now -1h $ * [ \\ %s%n \u{100} \0 \r\n \
     'GCRA 1000000000000000 1ms' 'LEAKY 1 1 3650d' 'FIXED 0 1s' 'SLIDING 1' 'GCRA 1 1s PEEK'";
 
@@ -119,7 +141,7 @@ pub type Words = Vec<Vec<u8>>;
 
 /// Any command of the module, with up to three mistakes in its arguments.
 pub fn mistyped_call(dice: &mut impl Dice) -> Words {
-    let calls = dice.one_of(&[WRITES, OTHERS]);
+    let calls = dice.one_of(&[WRITES, WRITES, OTHERS, OTHERS, CUSTOMERS]);
     let mut words: Words = split(dice.one_of(calls)).into_iter().map(Vec::from).collect();
     for _ in 0..dice.one_of(&[0, 1, 1, 2, 3]) {
         let place = 1 + dice.roll(words.len());
@@ -159,4 +181,24 @@ pub fn check_is_civil(reply: &Reply) {
         assert!(text.len() < 600 && text.bytes().all(|byte| matches!(byte, b' '..=b'~')), "{text}");
         assert!(!text.contains("internal error"), "{text}");
     }
+}
+
+/// An account has no expiry exactly while it has a lasting assignment, or credit that never lapses.
+/// `state` is from `RL.INSPECT key VERBOSE`.
+#[track_caller]
+pub fn check_expiry(state: &Reply) {
+    if *state == Reply::Null {
+        return;
+    }
+    let lasts = |part: &Reply| part.field("ttl_ms").integer() == -1;
+    let is_credit = |grant: &Reply| lasts(grant) && grant.field("left").integer() > 0;
+    let must_last = state.field("assignments").items().iter().any(lasts)
+        || state.field("grants").items().iter().any(is_credit);
+    assert_eq!(lasts(state), must_last, "{state}");
+}
+
+/// Whether `value` may hold assignments or grants. Damage can make those last for ever.
+pub fn may_last(value: &[u8]) -> bool {
+    const CODES: [u8; 2] = [0xBF, 0xCF];
+    CODES.iter().any(|code| value.contains(code))
 }

@@ -226,6 +226,18 @@ impl Server {
         self.restart()
     }
 
+    /// Restarts as `other` would if it were killed now: from its append-only file, at its time.
+    pub fn restart_from_the_aof_of(&mut self, other: &Self) -> Connection {
+        self.kill();
+        for file in other.directory().join("appendonlydir").read_dir().expect("an AOF") {
+            let file = file.expect("an AOF");
+            let copy = self.directory().join("appendonlydir").join(file.file_name());
+            fs::copy(file.path(), copy).expect("a place for the AOF");
+        }
+        self.set_clock(other.clock());
+        self.restart()
+    }
+
     fn write_config(&self) {
         let Builder { module, config, .. } = &self.builder;
         let (port, socket) = (self.port, self.socket());

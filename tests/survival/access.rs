@@ -1,6 +1,7 @@
 //! Access control lists.
 
 use crate::states::{STATES, fill, is_redis_7_0, snapshot};
+use crate::support::mistakes::CUSTOMERS;
 use crate::support::{Connection, Server, Session};
 
 const READS: [&str; 2] = ["RL.CHECK_RO gcra 'GCRA 10 7h' 1", "RL.INSPECT leases"];
@@ -30,6 +31,7 @@ fn key_patterns_cover_every_key_of_every_command() {
     ) {
         assert!(!may(&mut app, &call), "{call}");
     }
+    assert!(CUSTOMERS.iter().all(|call| !may(&mut app, call)));
     assert!(!may(&mut app, "RL.CHECK ours:a 'GCRA 9 1s' 1 theirs 'GCRA 9 1s' 1"));
     assert!(!may(&mut app, "RL.CHECK ours:a 'GCRA 9 1s' 1 theirs 'GCRA 9 1s' 1 REFUND 1s"));
     admin.check("DBSIZE", "0");
@@ -51,6 +53,7 @@ fn read_permission_on_a_key_allows_only_looking() {
     let mut app = user(&server, "+@all %R~*");
     assert!(READS.iter().all(|call| may(&mut app, call)));
     assert!(STATES.iter().all(|state| !may(&mut app, &state.write(&server))));
+    assert!(CUSTOMERS.iter().all(|call| !may(&mut app, call)));
     assert_eq!(snapshot(&mut admin), stored);
 }
 
@@ -59,7 +62,8 @@ fn a_user_needs_none_of_the_built_in_commands_that_the_module_runs() {
     let (server, _) = Server::start();
     let limiters =
         "+rl.take +rl.gcra +rl.fixed +rl.sliding +rl.token +rl.leaky +rl.check +cl.throttle";
-    let mut app = user(&server, &format!("~* {limiters} +rl.acquire +rl.release"));
+    let mut app =
+        user(&server, &format!("~* {limiters} +rl.acquire +rl.release +rl.assign +rl.grant"));
     fill(&server, &mut app);
     app.check("RL.ACQUIRE k 1 1s ann", "0 1 0 0 1000");
     app.check("RL.RELEASE k ann", "1");
@@ -75,6 +79,7 @@ fn categories_apply_from_after_redis_7_0() {
     for state in &STATES {
         assert_eq!(may(&mut app, &state.write(&server)), !has_categories, "{}", state.key);
     }
+    assert!(CUSTOMERS.iter().all(|call| may(&mut app, call) != has_categories));
     let mut app = user(&server, "~* +@read");
     assert_eq!(READS.map(|call| may(&mut app, call)), [has_categories; 2]);
     for category in ["admin", "dangerous"] {
@@ -85,6 +90,9 @@ fn categories_apply_from_after_redis_7_0() {
     if has_categories {
         let mut app = user(&server, "~* +@ratelimit");
         assert!(STATES.iter().all(|state| may(&mut app, &state.refusal())));
+        for call in CUSTOMERS {
+            assert_eq!(may(&mut app, call), call.starts_with("RL.RESET"), "{call}");
+        }
         assert!(!may(&mut app, "GET gcra") && !may(&mut app, "RL.TOP"));
     } else {
         admin.check_error("ACL SETUSER app +@ratelimit", "Unknown command or category");

@@ -3,7 +3,8 @@
 use crate::replication::{Replica, primary};
 use crate::states::{STATES, snapshot};
 use crate::support::mistakes::{
-    Dice, POLICIES, VERSION_1, WRITES, check_is_civil, damage, from_hex, mistyped_call, numbered,
+    CUSTOMERS, Dice, POLICIES, VERSION_1, WRITES, check_expiry, check_is_civil, damage, from_hex,
+    may_last, mistyped_call, numbered,
 };
 use crate::support::{Connection, Random, Reply, SECOND, Server, Session, split};
 
@@ -49,7 +50,11 @@ fn a_foreign_value_is_refused_and_stays_as_it_was() {
     ] {
         client.pipeline(["DEL k", store]);
         let before = client.run("DUMP k");
-        WRITES.iter().chain(&others).for_each(|call| client.check_error(call, "WRONGTYPE"));
+        WRITES
+            .iter()
+            .chain(CUSTOMERS)
+            .chain(&others)
+            .for_each(|call| client.check_error(call, "WRONGTYPE"));
         assert_eq!(client.run("DUMP k"), before, "{store}");
         client.check("TTL k", "-1");
     }
@@ -72,28 +77,31 @@ fn the_error_for_a_key_of_another_command_says_what_it_holds() {
 
 #[test]
 fn mistyped_calls_harm_nothing() {
-    fuzz(1, |_, _| {});
+    fuzz(1, |_, _| false);
 }
 
 #[test]
 fn damaged_state_harms_nothing() {
     fuzz(2, |client, dice| match client.run("GET k") {
-        Reply::Null => {}
+        Reply::Null => false,
         Reply::Bytes(mut bytes) => {
             damage(&mut bytes, dice);
             client.call(&[b"SET", b"k", &bytes, b"KEEPTTL"]);
+            true
         }
         _leases => {
             let score = dice.one_of(&["inf", "-inf", "0", "-1", "0.5", "1e18", "-1e18", "1.9e15"]);
             let member = dice.one_of(&[&b"\xC1S"[..], b":ann", b"stranger"]);
             client.call(&[b"ZADD", b"k", score.as_bytes(), member]).integer();
+            true
         }
     });
 }
 
-/// Each round stores a state, lets `spoil` at it, and makes mistyped calls. The server's log is
-/// checked for panics when it ends, and a hang would time the connection out.
-fn fuzz(seed: u64, spoil: impl Fn(&mut Connection, &mut Random)) {
+/// Each round stores a state, lets `spoil` at it, and makes mistyped calls. `spoil` says whether it
+/// did damage. The server's log is checked for panics when it ends, and a hang would time the
+/// connection out.
+fn fuzz(seed: u64, spoil: impl Fn(&mut Connection, &mut Random) -> bool) {
     const ROUNDS: usize = 1_000;
     const CALLS: usize = 8;
     let (server, mut client) = primary();
@@ -105,21 +113,26 @@ fn fuzz(seed: u64, spoil: impl Fn(&mut Connection, &mut Random)) {
         if dice.roll(5) == 0 {
             client.call(&[b"SET", b"k", &from_hex(dice.one_of(VERSION_1)), b"EX", b"3600"]);
         }
+        for _ in 0..dice.one_of(&[0, 0, 1, 4]) {
+            client.run(dice.one_of(CUSTOMERS));
+        }
         let write = dice.one_of(WRITES);
         for call in 0..dice.one_of(&[0, 1, 2, 3, 40]) {
             server.advance(1_000);
             client.run(&numbered(write, call));
         }
-        spoil(&mut client, &mut dice);
+        let had_expiry = client.run("TTL k").integer() != -1;
+        let is_damaged = spoil(&mut client, &mut dice);
         for _ in 0..CALLS {
             server.advance(dice.one_of(&[0, 1, 1_000, SECOND]));
             let reply = call_without_blocking(&mut client, &mistyped_call(&mut dice));
             check_is_civil(&reply);
             errors += usize::from(matches!(reply, Reply::Error(_)));
         }
-        if let Some(counts) = client.info("keyspace").get("db0") {
-            let counts: Vec<_> = counts.split([',', '=']).collect();
-            assert_eq!(counts[1], counts[3], "a key has no expiry after round {round}");
+        if !is_damaged {
+            check_expiry(&client.run("RL.INSPECT k VERBOSE"));
+        } else if had_expiry && client.run("TTL k").integer() == -1 {
+            assert!(may_last(client.run("GET k").bytes()), "no expiry after round {round}");
         }
         if round % 20 == 0 {
             replica.0.set_clock(server.clock());
@@ -128,7 +141,10 @@ fn fuzz(seed: u64, spoil: impl Fn(&mut Connection, &mut Random)) {
     }
     let share = errors * 100 / (ROUNDS * CALLS);
     assert!((30..90).contains(&share), "{share}% errors leave one side untested");
-    assert!(snapshot(&mut client).values().all(|(_, expiry)| *expiry > 0));
+    client.run("DEL k");
+    for key in snapshot(&mut client).keys() {
+        check_expiry(&client.call(&[b"RL.INSPECT", key, b"VERBOSE"]));
+    }
 }
 
 /// With the clock stopped no turn would come, so `BLOCK` goes in a script, where it cannot wait.

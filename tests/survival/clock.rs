@@ -1,7 +1,9 @@
 //! The server's clock steps.
 
-use crate::states::{MILLISECOND, STATES, balances, fill, snapshot};
-use crate::support::{SECOND, Server, Session, wait_until};
+use crate::states::{
+    MILLISECOND, STATES, balances, clear_once_only_lasting_keys_remain, fill, snapshot,
+};
+use crate::support::{SECOND, Server, Session};
 
 const HOUR: u64 = 3_600 * SECOND;
 
@@ -54,7 +56,7 @@ fn a_year_forward_refills_every_limit_to_full_and_no_further() {
     let (server, mut client) = Server::start();
     fill(&server, &mut client);
     server.advance(365 * 24 * HOUR);
-    wait_until("every key has expired", || client.run("DBSIZE").integer() == 0);
+    clear_once_only_lasting_keys_remain(&mut client);
 
     let (fresh_server, mut fresh) = Server::start();
     fresh_server.set_clock(server.clock());

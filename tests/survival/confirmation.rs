@@ -12,6 +12,9 @@ fn wait_after_a_resend_succeeds_only_once_the_replica_has_the_first_attempt() {
         "RL.FIXED k 100 1d COST 5 SETTLE a",
         "RL.CHECK k 'FIXED 100 1d' 7 j 5/day 1 ID b",
         "RL.FIXED k 100 1d CANCEL b",
+        "RL.GRANT k order 500",
+        "RL.REVOKE k order",
+        "RL.ASSIGN k api 5/day",
     ] {
         replica.0.signal("STOP");
         client.run(call);

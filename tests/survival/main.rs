@@ -9,6 +9,7 @@ mod bad_input;
 mod clock;
 mod cluster;
 mod confirmation;
+mod customers;
 mod line;
 mod loading;
 mod oversized;

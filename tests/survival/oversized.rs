@@ -43,6 +43,13 @@ fn a_huge_argument_is_refused_without_a_copy() {
         "RL.TAKE k 1/month ANCHOR HUGE",
         "RL.MTAKE HUGE k",
         "RL.BAN k HUGE",
+        "RL.FIXED k 1 1d WARN HUGE",
+        "RL.ASSIGN k HUGE 1/s",
+        "RL.ASSIGN k api HUGE",
+        "RL.UNASSIGN k HUGE",
+        "RL.GRANT k HUGE 1",
+        "RL.GRANT k g HUGE",
+        "RL.REVOKE k HUGE",
         "RL.EVENTS 0 TYPE HUGE",
         "RL.ACQUIRE k 1 1s HUGE",
         "CL.THROTTLE k 1 1 1 HUGE",
@@ -78,6 +85,7 @@ fn a_huge_string_at_the_key_is_refused_without_a_copy() {
         "CL.THROTTLE KEY 5 5 5",
         "RL.TAKE KEY 5/hour ID a",
         "RL.BAN KEY 1h",
+        "RL.GRANT KEY g 5",
         "RL.INSPECT KEY VERBOSE",
     ] {
         for key in ["log", "foreign"] {

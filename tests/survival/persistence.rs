@@ -65,14 +65,7 @@ fn a_log_is_whole_after_a_crash_at_each_stage_of_its_life() {
     let (server, mut client) = with_aof("appendfsync no");
     let (mut twin, _) = with_aof("");
     age_a_log(&server, &mut client, |client| {
-        twin.kill();
-        for file in server.directory().join("appendonlydir").read_dir().unwrap() {
-            let file = file.unwrap();
-            let copy = twin.directory().join("appendonlydir").join(file.file_name());
-            std::fs::copy(file.path(), copy).unwrap();
-        }
-        twin.set_clock(server.clock());
-        assert_eq!(snapshot(&mut twin.restart()), snapshot(client));
+        assert_eq!(snapshot(&mut twin.restart_from_the_aof_of(&server)), snapshot(client));
     });
 }
 
@@ -105,7 +98,7 @@ fn dump_and_restore_carry_every_balance_to_another_server() {
     fill(&source, &mut from);
     target.set_clock(source.clock());
     for (key, (_, expiry)) in snapshot(&mut from) {
-        let (dump, expiry) = (from.call(&[b"DUMP", &key]), expiry.to_string());
+        let (dump, expiry) = (from.call(&[b"DUMP", &key]), expiry.max(0).to_string());
         let restored = to.call(&[b"RESTORE", &key, expiry.as_bytes(), dump.bytes(), b"ABSTTL"]);
         assert_eq!(restored.to_string(), "OK");
     }

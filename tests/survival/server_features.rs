@@ -1,11 +1,13 @@
 //! The module among the server's other features, where it must behave as a built-in command does.
 
 use crate::replication::{Replica, primary};
-use crate::states::{STATES, balances, fill, is_redis_7_0, snapshot};
-use crate::support::{Connection, Reply, Server, Session, split, wait_until};
+use crate::states::{
+    STATES, balances, clear_once_only_lasting_keys_remain, fill, is_redis_7_0, snapshot,
+};
+use crate::support::{Connection, Reply, Server, Session, split};
 
 /// Calls on keys in use that, like a plain refusal, must write nothing.
-const IDLE_CALLS: [&str; 11] = [
+const IDLE_CALLS: [&str; 15] = [
     "RL.GCRA gcra 10 7h PEEK",
     "RL.GCRA gcra 10 7h COST 0",
     "RL.GCRA gcra 0 7h",
@@ -14,6 +16,10 @@ const IDLE_CALLS: [&str; 11] = [
     "RL.ACQUIRE gcra 1 1h ann",
     "RL.RELEASE leases stranger",
     "RL.UNBAN plan",
+    "RL.UNASSIGN assigned stranger",
+    "RL.REVOKE gcra stranger",
+    "RL.RESET missing",
+    "RL.FIXED receipts 1000 1h EXTEND stranger",
     "RL.BAN ban 1s",
     "RL.FIXED receipts 1000 1h CANCEL stranger",
     "RL.FIXED receipts 1000 1h ID new PEEK",
@@ -70,7 +76,7 @@ fn eviction_resets_a_limit() {
     let (server, mut client) = Server::start();
     fill(&server, &mut client);
     client.check("CONFIG SET maxmemory-policy volatile-lru maxmemory 1", "OK");
-    wait_until("all is evicted", || client.run("DBSIZE").integer() == 0);
+    clear_once_only_lasting_keys_remain(&mut client);
     client.check("CONFIG SET maxmemory 0", "OK");
     for state in &STATES {
         assert_eq!(client.run(&state.refusal()).five()[0], 0, "{}", state.key);
@@ -147,7 +153,7 @@ fn a_change_sends_the_events_of_the_commands_that_replicate_it() {
         client.run(&state.write(&server));
         let expected: &[_] = match state.key {
             "leases" => &["zadd", "expire"],
-            "long-log" | "queue" | "receipts" | "in-flight" => &["setrange"],
+            "long-log" | "queue" | "trials" | "receipts" | "in-flight" => &["setrange"],
             _ => &["set"],
         };
         assert_eq!(messages(&mut listener), expected, "{}", state.key);
@@ -253,10 +259,11 @@ fn a_write_that_needs_a_renamed_command_fails_and_changes_nothing() {
     let (take, patch) = ("RL.GCRA gcra 10 7h", "RL.SLIDING long-log 1000 1h");
     let (lease, both) =
         ("RL.ACQUIRE leases 9 1h ann", "RL.CHECK a 'GCRA 1 1s' 1 long-log 'SLIDING 1000 1h' 1");
-    let needs: [(&str, &[&str]); 7] = [
+    let needs: [(&str, &[&str]); 8] = [
         ("SET", &[take, patch, "CL.THROTTLE new 1 1 1", "RL.BAN gcra 1h"]),
         ("SETRANGE", &[patch, both]),
         ("PEXPIREAT", &[patch, lease]),
+        ("PERSIST", &["RL.ASSIGN long-log api 5/hour"]),
         ("UNLINK", &["RL.GCRA gcra 10 7h COST 10 REFUND", "RL.RELEASE lone ann"]),
         ("ZADD", &[lease]),
         ("ZREM", &[lease]),

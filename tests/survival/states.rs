@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use crate::support::{Connection, Reply, SECOND, Server, Session};
+use crate::support::{Connection, Reply, SECOND, Server, Session, wait_until};
 
 pub const MILLISECOND: u64 = SECOND / 1_000;
 
 pub struct State {
     pub key: &'static str,
-    /// A call that `prime` starts with.
-    first: Option<&'static str>,
+    /// Whether the key has no expiry.
+    pub is_lasting: bool,
+    /// The calls that `prime` starts with.
+    setup: &'static [&'static str],
     /// The calls that `prime` then makes before the one that a test watches.
     primers: usize,
     write: &'static str,
@@ -17,11 +19,11 @@ pub struct State {
 }
 
 const fn state(key: &'static str, write: &'static str, refusal: &'static str) -> State {
-    State { key, first: None, primers: 1, write, refusal }
+    State { key, is_lasting: false, setup: &[], primers: 1, write, refusal }
 }
 
 /// `KEY` stands for the key, and `TIME` for a word that differs from call to call.
-pub const STATES: [State; 24] = [
+pub const STATES: [State; 29] = [
     state("gcra", "RL.GCRA KEY 10 7h", "RL.GCRA KEY 10 7h COST 10"),
     state("fixed", "RL.FIXED KEY 10 1h", "RL.FIXED KEY 10 1h COST 10"),
     state("month", "RL.FIXED KEY 10 1mo", "RL.FIXED KEY 10 1mo COST 10"),
@@ -43,11 +45,11 @@ pub const STATES: [State; 24] = [
         "RL.TAKE KEY 'GCRA 10 7h, FIXED 10 1h, 90/hour OF tokens' COST tokens=90",
     ),
     State {
-        first: Some("RL.TAKE KEY 'FIXED 10 1d'"),
+        setup: &["RL.TAKE KEY 'FIXED 10 1d'"],
         ..state("shared", "RL.TAKE KEY 10/hour", "RL.TAKE KEY 'FIXED 10 1d' COST 10")
     },
     State {
-        first: Some("RL.GCRA KEY 200 1h COST 150"),
+        setup: &["RL.GCRA KEY 200 1h COST 150"],
         ..state("hidden", "RL.GCRA KEY 10 1h FORCE", "RL.GCRA KEY 200 1h COST 100 PEEK")
     },
     state("turns", "RL.TAKE KEY '1/hour, GCRA 5 1h' RESERVE 1d", "RL.TAKE KEY '1/hour, GCRA 5 1h'"),
@@ -65,7 +67,7 @@ pub const STATES: [State; 24] = [
         "RL.FIXED KEY 1 1mo",
     ),
     State {
-        first: Some("RL.LEAKY KEY 10 1 1h COST 3"),
+        setup: &["RL.LEAKY KEY 10 1 1h COST 3"],
         ..state("backlog", "RL.LEAKY KEY 10 2 1h", "RL.LEAKY KEY 10 2 1h COST 9")
     },
     State {
@@ -77,6 +79,37 @@ pub const STATES: [State; 24] = [
         "RL.TAKE KEY 'GCRA 10 1h, LEASE 10 1h' ID TIME",
         "RL.TAKE KEY 'GCRA 10 1h, LEASE 1 1h' ID stranger",
     ),
+    state("warned", "RL.FIXED KEY 10 1h WARN 20%", "RL.FIXED KEY 10 1h COST 10"),
+    State {
+        is_lasting: true,
+        setup: &["RL.ASSIGN KEY api 10/month ANCHOR 2026-01-20"],
+        ..state("assigned", "RL.TAKE KEY 'api: 99/month'", "RL.TAKE KEY 'api: 99/month' COST 10")
+    },
+    State {
+        setup: &["RL.ASSIGN KEY api 'FIXED 10 1h' FOR 300d"],
+        ..state(
+            "relief",
+            "RL.TAKE KEY 'api: FIXED 99 1h'",
+            "RL.TAKE KEY 'api: FIXED 99 1h' COST 10",
+        )
+    },
+    State {
+        is_lasting: true,
+        setup: &["RL.GRANT KEY order 9", "RL.FIXED KEY 10 1h COST 10"],
+        ..state("credit", "RL.FIXED KEY 10 1h CREDIT", "RL.FIXED KEY 10 1h CREDIT COST 10")
+    },
+    State {
+        setup: &[
+            "RL.GRANT KEY first usd=1 FOR 100d",
+            "RL.GRANT KEY second usd=8 FOR 200d",
+            "RL.FIXED KEY 10 1h OF usd COST usd=10",
+        ],
+        ..state(
+            "trials",
+            "RL.FIXED KEY 10 1h OF usd CREDIT COST usd=1 ID TIME",
+            "RL.FIXED KEY 10 1h OF usd CREDIT COST usd=10",
+        )
+    },
     state("leases", "RL.ACQUIRE KEY 10 1h TIME", "RL.ACQUIRE KEY 1 1h stranger"),
     state("throttle", "CL.THROTTLE KEY 9 1 3600", "CL.THROTTLE KEY 9 1 3600 10"),
 ];
@@ -84,8 +117,9 @@ pub const STATES: [State; 24] = [
 impl State {
     /// Stores a state that [`Self::write`] will change.
     pub fn prime(&self, server: &Server, client: &mut Connection) {
-        if let Some(first) = self.first {
-            assert_eq!(client.run(&first.replace("KEY", self.key)).five()[0], 0, "{first}");
+        for call in self.setup {
+            let reply = client.run(&call.replace("KEY", self.key));
+            assert!(!matches!(reply, Reply::Error(_)), "{call} gave {reply}");
         }
         for _ in 0..self.primers {
             assert_eq!(client.run(&self.write(server)).five()[0], 0, "{}", self.key);
@@ -116,6 +150,13 @@ pub fn write_again(server: &Server, client: &mut Connection) {
         let reply = client.run(&state.write(server));
         assert_eq!(reply.five()[0], i64::from(state.key == "ban"), "{}", state.key);
     }
+}
+
+/// Waits until all the keys that can expire or be evicted have gone, and deletes the others.
+pub fn clear_once_only_lasting_keys_remain(client: &mut Connection) {
+    let lasting = || STATES.iter().filter(|state| state.is_lasting);
+    wait_until("the keys go", || client.run("DBSIZE").integer() as usize <= lasting().count());
+    lasting().for_each(|state| client.check(&format!("DEL {}", state.key), "1"));
 }
 
 /// What a caller is told of every state.

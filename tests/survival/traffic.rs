@@ -75,3 +75,12 @@ fn receipts_leases_and_turns_come_and_go_beside_a_long_log() {
         assert!(bytes < size / 20, "{visitor}: {bytes} of {size}");
     }
 }
+
+#[test]
+fn credit_is_drawn_on_a_key_with_a_thousand_grants() {
+    let mut node = start();
+    node.1.pipeline((0..1_000).map(|id| format!("RL.GRANT k order-{id} 3")));
+    let take = |_| ["RL.FIXED k 10 1mo CREDIT".to_owned()];
+    let bytes = bytes_per_round(&mut node, 0..600, SECOND, take);
+    assert!(bytes < 500, "{bytes}");
+}

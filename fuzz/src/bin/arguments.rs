@@ -2,15 +2,14 @@
 
 #![no_main]
 
-use ratelimit_fuzz::mistakes::mistyped_call;
-use ratelimit_fuzz::{Input, Reply, Session, lawful_call, with_memory};
+use ratelimit_fuzz::mistakes::{check_expiry, mistyped_call};
+use ratelimit_fuzz::{Input, Session, lawful_call, with_memory};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| with_memory(|memory| {
     let mut input = Input(bytes);
     while !input.0.is_empty() {
         input.step_clock(memory);
         lawful_call(memory, &mistyped_call(&mut input));
-        let description = memory.run("RL.INSPECT k VERBOSE");
-        assert!(!matches!(description, Reply::Error(_)), "{description}");
+        check_expiry(&memory.run("RL.INSPECT k VERBOSE"));
     }
 }));

@@ -19,6 +19,12 @@ libfuzzer_sys::fuzz_target!(|plan: &[u8]| with_memory(|memory| {
     assert_eq!(canonical.items()[..14], typed.items()[..14], "{rules:?}");
     assert_eq!(memory.get("canonical"), memory.get("typed"));
 
+    // A key keeps an assigned plan as text, which must read back as the same limits.
+    if lawful_call(memory, &[b"RL.ASSIGN", &b"assigned"[..], b"api", plan]).to_string() == "OK" {
+        let assigned = memory.run("RL.TAKE assigned api ID job VERBOSE");
+        assert_eq!(assigned.items()[..14], typed.items()[..14], "{rules:?}");
+    }
+
     // In a command, ANCHOR is the call's, which is only for months.
     if let [rule] = &rules[..]
         && !rule.starts_with("LEASE")

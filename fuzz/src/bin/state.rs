@@ -3,7 +3,7 @@
 #![no_main]
 
 use ratelimit_fuzz::mistakes::{
-    Dice, VERSION_1, WRITES, damage, from_hex, mistyped_call, numbered,
+    CUSTOMERS, Dice, VERSION_1, WRITES, damage, from_hex, mistyped_call, numbered,
 };
 use ratelimit_fuzz::{Input, Session, Stored, Value, lawful_call, with_memory};
 
@@ -11,6 +11,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| with_memory(|memory| {
     let mut input = Input(bytes);
     if input.roll(5) == 1 {
         memory.set("k", &from_hex(input.one_of(VERSION_1)));
+    }
+    for _ in 0..input.roll(5) {
+        memory.run(input.one_of(CUSTOMERS));
     }
     let write = input.one_of(WRITES);
     for call in 0..input.roll(80) {

@@ -88,9 +88,9 @@ pub const FORMATS: &[Golden] = &[
     // Leases and receipts.
     Golden {
         history: &[(0.0, IN_FLIGHT)],
-        hex: "c150 d80000 5700  a2 06 06746f6b656e73 00 880e ac02 00809828176506 \
-              5f 00809828176506 00 01 00 78 5e0000 2d0000 \
-              6f 00809828176506 ac02 00 07 00 01 00 78140200 8b0000 450000  00*23 \
+        hex: "c150 da0000 5900  a2 06 06746f6b656e73 00 880e ac02 00809828176506 \
+              5f 00809828176506 00 01 00 78 600000 2d0000 \
+              6f 00809828176506 ac02 00 0b 00 01 00 781400200000 8d0000 450000  00*23 \
               13189bb8d2487440 8043622a176506  00*30 \
               13189bb8d2487440 00809828176506 58a693d6 01 2d01  00*44  130000  00*7  00",
         reading: (IN_FLIGHT, "0 2 1 0 30000"),
@@ -98,10 +98,57 @@ pub const FORMATS: &[Golden] = &[
     // New numbers on a meter that a receipt refers to.
     Golden {
         history: &[(0.0, "RL.GCRA k 10 1m COST 4 ID a"), (1.0, "RL.GCRA k 20 1m")],
-        hex: "c150 800000 3600  81 06 80 00809828176506 0a 28 40c2a728176506 80ecc18501 \
-              6f 40c2a728176506 ab02 00 07 00 01 00 78140100 3d0000 420000  00*5 \
+        hex: "c150 820000 3800  81 06 80 00809828176506 0a 28 40c2a728176506 80ecc18501 \
+              6f 40c2a728176506 ab02 00 0b 00 01 00 781400100000 3f0000 420000  00*5 \
               13189bb8d2487440 00809828176506 58a693d6 04 05  00*42  130000  00",
         reading: ("RL.GCRA k 20 1m CANCEL a", "0 20 19 0 3000"),
+    },
+    // The last warning. Without it this call would warn, and its reply would end in 80.
+    Golden {
+        history: &[(0.0, "RL.FIXED k 10 1m WARN 80% COST 8")],
+        hex: "c141  02 06 14 08 00809828176506  af 00072c2c176506 08",
+        reading: (
+            "RL.FIXED k 10 1m WARN 80% VERBOSE",
+            "limited 0 limit 10 remaining 1 wait_ms 0 reset_ms 60000 granted 1 status allowed limits [[key k \
+             rule FIXED 10 1m WARN 80% unit nil cost 1 limited 0 limit 10 remaining 1 wait_ms 0 reset_ms 60000 \
+             period_ms 60000 next_ms 60000 warned 0]]",
+        ),
+    },
+    // Assignments in the head.
+    Golden {
+        history: &[
+            (0.0, "RL.ASSIGN k api 5/month ANCHOR 2026-01-20"),
+            (0.0, "RL.ASSIGN k api 9/month FOR 1d"),
+        ],
+        hex: "c141  bf 2e 03617069 0a323032362d30312d3230 0b4649584544203520316d6f \
+              0b4649584544203920316d6f 00e06f462b6506  00",
+        reading: ("RL.TAKE k api", "0 9 8 0 403200000"),
+    },
+    // Long assignments, in an area.
+    Golden {
+        history: &[(0.0, "RL.ASSIGN k api '1/s, 2/m, 3/h, 4/d, 5/w, 6/2s, 7/2m, 8/2h'")],
+        hex: "c150 950000 1800  bf 00 1f0000 750000  00*16  03617069 00 \
+              6e534c4944494e4720312031732c20534c4944494e47203220316d2c20534c4944494e4720332031682c20\
+              534c4944494e4720342031642c20534c4944494e4720352031772c20534c4944494e4720362032732c20\
+              534c4944494e47203720326d2c20534c4944494e472038203268 00  00",
+        reading: ("RL.TAKE k api", "0 1 0 0 1000"),
+    },
+    // A grant.
+    Golden {
+        history: &[(0.0, "RL.GRANT k g usd=500 FOR 1d")],
+        hex: "c150 9d0000 2600  cf 80bcd1da06 09 00 01 00 8472202804 2d0000 6f0000  00*17 \
+              00d2496b 0aba362fd76c0bc5 f401 00e06f462b6506 f401 a83076e5c582b439 0103 67757364  00*74  00",
+        reading: ("RL.FIXED k 0 1d OF usd CREDIT COST usd=1", "0 0 499 0 0"),
+    },
+    // A grant that is spent, and the receipt that drew on it.
+    Golden {
+        history: &[(0.0, "RL.GRANT k g 5"), (0.0, "RL.FIXED k 2 1m CREDIT COST 7 ID a")],
+        hex: "c150 050100 5800  82 06 00 04 02 00809828176506 \
+              6f 00809828176506 ac02 00 0b 00 01 00 781414110001 5f0000 570000 \
+              cf 8099ccda06 09 00 01 00 0401171801 b60000 450000  00*27 \
+              13189bb8d2487440 00809828176506 58a693d6 07 00d2496b 05 07 08 05  00*56  130000 \
+              00d2496b 00 00809828176506 05 a83076e5c582b439 01 67  00*46  00*9  00",
+        reading: ("RL.FIXED k 2 1m CREDIT COST 3 SETTLE a", "0 2 4 0 60000"),
     },
 ];
 

@@ -7,8 +7,9 @@ use std::time::Duration;
 use super::nodes::{Client, Cluster};
 use crate::support::{Session, wait_until};
 
-/// Nothing comes back while a test runs. `CALL` stands for the number of the call.
-const CALLS: [&str; 10] = [
+/// Nothing comes back while a test runs. `CALL` stands for the number of the call, and what comes
+/// before a `;` is sent only the first time.
+const CALLS: [&str; 13] = [
     "RL.GCRA KEY LIMIT 3650d",
     "RL.FIXED KEY LIMIT 1d",
     "RL.SLIDING KEY LIMIT 1d",
@@ -17,6 +18,9 @@ const CALLS: [&str; 10] = [
     "RL.LEAKY KEY LIMIT 1 1h",
     "RL.CHECK KEY 'FIXED LIMIT 1d BAN 1d' 1 KEY:other 'GCRA LIMIT 3650d' 1",
     "RL.TAKE KEY 'LIMIT/day, GCRA LIMIT 3650d' ID CALL",
+    "RL.ASSIGN KEY api 'FIXED LIMIT 1d'; RL.TAKE KEY api",
+    "RL.GRANT KEY order LIMIT; RL.FIXED KEY 0 1d CREDIT",
+    "RL.GRANT KEY trial LIMIT FOR 1d; RL.FIXED KEY 0 1d CREDIT ID CALL",
     "RL.ACQUIRE KEY LIMIT 1d CALL",
     "CL.THROTTLE KEY BURST 1 3600",
 ];
@@ -65,7 +69,11 @@ impl Load {
                     .replace("LIMIT", &limit.to_string())
                     .replace("BURST", &(limit - 1).to_string())
                     .replace("CALL", &round.to_string());
-                let [limited, _, remaining, ..] = client.run(&call).five();
+                let (setup, call) = call.split_once("; ").unwrap_or(("", &call));
+                if round == 0 && !setup.is_empty() {
+                    client.run(setup);
+                }
+                let [limited, _, remaining, ..] = client.run(call).five();
                 let expected = (round >= limit, limit.saturating_sub(round + 1));
                 assert_eq!((limited == 1, remaining as usize), expected, "{call}");
             }

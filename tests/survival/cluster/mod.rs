@@ -6,7 +6,7 @@ mod policies;
 mod waiting;
 
 use crate::states::{is_valkey, snapshot};
-use crate::support::mistakes::{POLICIES, WRITES};
+use crate::support::mistakes::{CUSTOMERS, POLICIES, WRITES};
 use crate::support::{Reply, Session, wait_until};
 use load::Load;
 use nodes::{Cluster, Node};
@@ -43,7 +43,7 @@ fn calls_are_routed_by_their_keys() {
         "RL.MTAKE 5/s k",
         "RL.CHECK_RO k 'GCRA 1 1s' 1",
     ];
-    for call in WRITES.iter().chain(&rest) {
+    for call in WRITES.iter().chain(CUSTOMERS).chain(&rest) {
         other.check(&call.replacen(" k", &format!(" {TAG}"), 1), &moved);
     }
     for mode in ["", "FORCE", "REFUND 1s"] {
