@@ -2,7 +2,9 @@
 
 mod support;
 
-use support::mistakes::{Dice, POLICIES, WRITES, Words, check_is_civil, mistyped_call};
+use support::mistakes::{
+    Dice, POLICIES, WRITES, Words, check_expiry, check_is_civil, mistyped_call,
+};
 use support::{
     Connection, Random, Reply, SECOND, Server, Session, compile, module_path, split, wait_until,
 };
@@ -84,9 +86,16 @@ fn memory_returns_to_its_start_after_ten_million_calls() {
     }
     let (keys, busy) = (client.run("DBSIZE"), used_memory(&mut client));
 
-    // No limit takes three centuries to refill, so the keys must now go by themselves.
+    // No limit takes three centuries to refill, so the keys must now go by themselves, apart from
+    // those with a lasting assignment or credit.
     server.advance(300 * 366 * 86_400 * SECOND);
-    wait_until("every key has expired", || client.run("DBSIZE").integer() == 0);
+    wait_until("the keys have expired", || {
+        client.info("keyspace").get("db0").is_none_or(|counts| counts.contains("expires=0,"))
+    });
+    for key in client.run("KEYS *").items() {
+        check_expiry(&client.call(&[b"RL.INSPECT", key.bytes(), b"VERBOSE"]));
+    }
+    client.check("FLUSHALL SYNC", "OK");
     wait_until("the keys' memory is back", || used_memory(&mut client) < loaded + REPORTS);
     let mut drained = 0;
     wait_until("the server's tables have shrunk", || {

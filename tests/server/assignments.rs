@@ -22,6 +22,12 @@ fn an_assignment_applies_under_every_command_that_takes_a_plan() {
 }
 
 #[test]
+fn mtake_with_a_name_that_no_key_knows_is_one_error() {
+    let (_server, mut client) = Server::start();
+    client.check_error("RL.MTAKE api k j", "unknown policy 'api'");
+}
+
+#[test]
 fn mtake_refuses_an_assigned_plan_that_needs_more_than_a_wait() {
     let (_server, mut client) = Server::start();
     client.pipeline(["RL.ASSIGN a api 'LEAKY 5 1 1s'", "RL.ASSIGN b api 'LEASE 5 1m'"]);

@@ -135,14 +135,19 @@ fn verbose_adds_a_bans_end_and_an_id_to_resume_from() {
     refuse(&mut client, ["bob"]);
     let (cursor, events) = read(&mut client, "0 VERBOSE");
     let id = events[0].field("id");
-    let no_details = "rule nil cost nil wait_ms nil percent nil grant nil unit nil";
     assert_eq!(
         events.iter().map(Reply::to_string).collect::<Vec<_>>(),
         [
-            format!("type banned key ann policy nil until_ms 1800003600000 user nil id {id}"),
-            format!("type limited key bob policy nil until_ms nil user nil id {cursor}"),
+            format!(
+                "type banned key ann policy nil until_ms 1800003600000 user nil id {id} \
+                 rule GCRA 1 1m BAN 1h cost 1 wait_ms 3600000"
+            ),
+            format!(
+                "type limited key bob policy nil until_ms nil user nil id {cursor} \
+                 rule GCRA 0 1m cost 1 wait_ms -1"
+            ),
         ]
-        .map(|fields| format!("time_ms 1800000000000 {fields} {no_details}"))
+        .map(|fields| format!("time_ms 1800000000000 {fields} percent nil grant nil unit nil"))
     );
     assert_eq!(keys(&mut client, &id.to_string()), ["bob"]);
 }

@@ -92,11 +92,13 @@ fn syntax(argument: &Reply) -> String {
         "block" => Some(parts(" ")),
         _ => Some(argument.field("name").to_string()),
     };
+    let again = body.clone().unwrap_or_default();
     let text =
         field("token").map(Reply::to_string).into_iter().chain(body).collect::<Vec<_>>().join(" ");
     match field("flags").map(Reply::to_string).as_deref() {
         Some("optional") => format!("[{text}]"),
         Some("multiple") => format!("{text} [{text} ...]"),
+        Some("optional multiple") => format!("[{text} [{again} ...]]"),
         _ => text,
     }
 }

@@ -42,7 +42,7 @@ fn a_thirty_first_meter_is_an_error_until_one_has_lapsed() {
     ] {
         client.check_error(call, "more keys");
     }
-    assert!(client.run("RL.MTAKE 5/day k").items()[0].error().contains("more keys"));
+    assert!(client.run("RL.MTAKE 5/day k spare").items()[0].error().contains("more keys"));
     assert_eq!(client.run("DUMP k"), stored);
     client.check("EXISTS other", "0");
 

@@ -17,7 +17,7 @@ const IDLE_CALLS: [&str; 15] = [
     "RL.RELEASE leases stranger",
     "RL.UNBAN plan",
     "RL.UNASSIGN assigned stranger",
-    "RL.REVOKE gcra stranger",
+    "RL.REVOKE missing stranger",
     "RL.RESET missing",
     "RL.FIXED receipts 1000 1h EXTEND stranger",
     "RL.BAN ban 1s",
