@@ -106,7 +106,7 @@ pub const FORMATS: &[Golden] = &[
     // The last warning. Without it this call would warn, and its reply would end in 80.
     Golden {
         history: &[(0.0, "RL.FIXED k 10 1m WARN 80% COST 8")],
-        hex: "c141  02 06 14 08 00809828176506  af 00072c2c176506 08",
+        hex: "c141  02 06 14 08 00809828176506  af 00809828176506 00072c2c176506 08  00",
         reading: (
             "RL.FIXED k 10 1m WARN 80% VERBOSE",
             "limited 0 limit 10 remaining 1 wait_ms 0 reset_ms 60000 granted 1 status allowed limits [[key k \
