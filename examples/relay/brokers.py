@@ -10,10 +10,12 @@ import pika
 import pika.exceptions
 import redis
 from pika.adapters.blocking_connection import BlockingChannel
+from pika.adapters.utils.connection_workflow import AMQPConnectorException
 
 from feed import Event, connect
 
-BROKER_ERRORS = (pika.exceptions.AMQPError, redis.RedisError, OSError)
+# pika's error for a handshake that times out is no AMQPError.
+BROKER_ERRORS = (pika.exceptions.AMQPError, AMQPConnectorException, redis.RedisError, OSError)
 TIMEOUT_SECONDS = 30
 
 

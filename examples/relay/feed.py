@@ -12,9 +12,11 @@ from redis.retry import Retry
 
 Event = dict[str, Any]
 
-# A node keeps these two groups apart, so that a flood of refusals cannot push out a ban.
-AUDIT = ("banned", "unbanned", "policies")
-REFUSALS = ("limited", "shadowed")
+TYPES = (
+    *("limited", "shadowed", "warned", "banned", "unbanned"),
+    *("assigned", "unassigned", "granted", "revoked", "reset", "policies"),
+)
+# Of each type, so one read of one type always reaches the end.
 KEPT_EVENTS = 10_000
 OLDEST = "0"
 TIMEOUT_SECONDS = 2
@@ -36,10 +38,6 @@ def connect(url: str, timeout: float) -> redis.Redis:
 class Filter:
     types: Sequence[str]
     pattern: str
-
-    def groups(self) -> list[list[str]]:
-        wanted = ([name for name in group if name in self.types] for group in (AUDIT, REFUSALS))
-        return [group for group in wanted if group]
 
 
 class Node:
@@ -67,34 +65,36 @@ class Node:
         return urls
 
     def read(self, cursor: str, wanted: Filter) -> tuple[list[Event], list[Event], str]:
-        """The gaps after `cursor`, all the events after it in order, and the next cursor."""
-        groups = wanted.groups()
-        lost: dict[int, str] = {}
+        """Any gap after `cursor`, all the events after it in order, and the next cursor."""
+        lost: dict[str, str] = {}
         while True:
-            # One transaction reads each group to its end, so they share the next cursor.
-            reads = self.client.pipeline(transaction=True)
-            for index, types in enumerate(groups):
-                reads.execute_command(  # type: ignore[no-untyped-call]
-                    *("RL.EVENTS", OLDEST if index in lost else cursor, "VERBOSE"),
-                    *("TYPE", ",".join(types), "MATCH", wanted.pattern, "COUNT", KEPT_EVENTS),
+            # No transaction, which Redis 7 refuses when it is over maxmemory. So the first read
+            # marks the end, and whatever the others find beyond it is left for the next round.
+            reads: Any = self.client.pipeline(transaction=False)
+            reads.execute_command("RL.EVENTS", "$")
+            for kind in wanted.types:
+                reads.execute_command(
+                    *("RL.EVENTS", OLDEST if kind in lost else cursor, "VERBOSE"),
+                    *("TYPE", kind, "MATCH", wanted.pattern, "COUNT", KEPT_EVENTS),
                 )
-            pages = reads.execute(raise_on_error=False)
-            errors = {i: page for i, page in enumerate(pages) if isinstance(page, Exception)}
-            if not errors:
+            mark, *pages = reads.execute(raise_on_error=False)
+            if isinstance(mark, Exception):
+                raise mark
+            by_type = zip(wanted.types, pages, strict=True)
+            losses = {kind: loss(page) for kind, page in by_type if isinstance(page, Exception)}
+            if not losses:
                 break
-            for index, error in errors.items():
-                if not str(error).startswith("events were lost: "):
-                    raise error
-                lost[index] = str(error).removeprefix("events were lost: ").partition(";")[0]
+            lost |= losses
 
-        found = [[self.event(fields) for fields in page] for _, page in pages]
-        end = max((page_end for page_end, _ in pages), key=number)
-        gaps = [
-            gap(self.name, groups[i], cursor, found[i][0]["id"] if found[i] else end, reason)
-            for i, reason in lost.items()
-        ]
-        events = sorted((event for page in found for event in page), key=lambda e: number(e["id"]))
-        return gaps, events, end
+        end = mark[0]
+        found = (self.event(fields) for _, page in pages for fields in page)
+        events = [event for event in found if number(event["id"]) <= number(end)]
+        events.sort(key=lambda event: number(event["id"]))
+        if not lost:
+            return [], events, end
+        resumes = next((event["id"] for event in events if event["type"] in lost), end)
+        reason = next(iter(lost.values()))
+        return [gap(self.name, list(lost), cursor, resumes, reason)], events, end
 
     def event(self, fields: list[Any]) -> Event:
         return dict(zip(fields[::2], fields[1::2], strict=True), node=self.name)
@@ -102,6 +102,13 @@ class Node:
 
 def number(cursor: str) -> int:
     return int(cursor.partition("-")[2])
+
+
+def loss(error: Exception) -> str:
+    """Why events were lost. Any other error is raised."""
+    if not str(error).startswith("events were lost: "):
+        raise error
+    return str(error).removeprefix("events were lost: ").partition(";")[0]
 
 
 def gap(node: str, types: Sequence[str], after: str, before: str, reason: str) -> Event:

@@ -14,7 +14,7 @@ from typing import NoReturn
 import redis
 
 from brokers import BROKER_ERRORS, BY_SCHEME, Broker
-from feed import AUDIT, OLDEST, REFUSALS, Event, Filter, Node, gap
+from feed import OLDEST, TYPES, Event, Filter, Node, gap
 
 POLL_SECONDS = 0.25
 BATCH = 100
@@ -145,11 +145,9 @@ class Relay:
 def event_types(text: str) -> list[str]:
     names = [name.strip().lower() for name in text.split(",")]
     for name in names:
-        if name not in AUDIT + REFUSALS:
-            raise argparse.ArgumentTypeError(
-                f"{name!r} is not one of {', '.join(AUDIT + REFUSALS)}"
-            )
-    return names
+        if name not in TYPES:
+            raise argparse.ArgumentTypeError(f"{name!r} is not one of {', '.join(TYPES)}")
+    return [name for name in TYPES if name in names]
 
 
 def from_command_line() -> Relay:
@@ -163,7 +161,7 @@ def from_command_line() -> Relay:
     )
     add("--name", default="ratelimit.events", help="of the queue or stream (%(default)s)")
     add("--cursors", type=Path, required=True, metavar="FILE", help="where to save progress")
-    add("--type", type=event_types, default=AUDIT + REFUSALS, help="such as banned,unbanned")
+    add("--type", type=event_types, default=TYPES, help="such as banned,unbanned")
     add("--match", default="*", metavar="PATTERN", help="only keys that match this glob")
     args = parser.parse_args()
 

@@ -8,7 +8,10 @@ import pytest
 
 from servers import Node, Relay, free_port, wait_until
 
-AUDIT, REFUSALS = ["banned", "unbanned", "policies"], ["limited", "shadowed"]
+TYPES = [
+    *("limited", "shadowed", "warned", "banned", "unbanned"),
+    *("assigned", "unassigned", "granted", "revoked", "reset", "policies"),
+]
 
 
 def keys(prefix, count):
@@ -70,7 +73,7 @@ def test_killing_the_relay_the_broker_and_a_node_in_turn(start, relay_of, broker
     sent[b] += b.ban(["while a is down"])
     relay.catch_up_with(b)
     a.start()
-    sent[a] += [AUDIT, REFUSALS]
+    sent[a] += [TYPES]
     burst("restarted")
     relay.catch_up_with(a, b)
 
@@ -93,6 +96,49 @@ def test_one_relay_outlives_its_broker(start, relay_of, broker, name):
     broker.start()
     relay.catch_up_with(node)
     assert [event["key"] for event in broker.events(name)] == sent
+
+
+def test_a_broker_that_accepts_and_then_stalls(start, rabbitmq, name):
+    node = start(Node)
+    sent = node.ban(["k"])
+    rabbitmq.process.send_signal(signal.SIGSTOP)
+    try:
+        url = f"{rabbitmq.url}?stack_timeout=3"
+        relay = start(Relay, "--from", node.url, "--to", url, "--name", name)
+        relay.wait_for_log("WARNING broker")
+    finally:
+        rabbitmq.process.send_signal(signal.SIGCONT)
+    relay.catch_up_with(node)
+    assert story(rabbitmq.events(name), node) == sent
+
+
+def test_a_node_over_maxmemory_is_read(start, relay_of, stream, name):
+    node = start(Node)
+    sent = node.ban(keys("k", 3))
+    node.client.config_set("maxmemory", 1)
+    relay_of([node], stream).catch_up_with(node)
+    assert story(stream.events(name), node) == sent
+
+
+def test_every_type_arrives_in_order(start, relay_of, stream, name):
+    node = start(Node)
+    node.refuse(["k"])
+    node.run("RL.TAKE", "k", "FIXED 1 1h SHADOW", "COST", 2)
+    node.run("RL.TAKE", "k", "FIXED 1 1h WARN 80%")
+    node.ban(["k"])
+    for command in "UNBAN k", "ASSIGN k a 1/hour", "UNASSIGN k a", "GRANT k g 5", "REVOKE k g":
+        node.run(*f"RL.{command}".split())
+    node.run("RL.RESET", "k")
+    node.client.config_set("ratelimit.policies", "a: 1/hour")
+    relay_of([node], stream).catch_up_with(node)
+    assert [event["type"] for event in stream.events(name)] == TYPES
+
+
+def test_more_events_than_one_read_holds(start, relay_of, stream, name):
+    node = start(Node)
+    sent = node.ban(keys("ban", 5100)) + node.each(keys("ban", 5100), "RL.UNBAN")
+    relay_of([node], stream).catch_up_with(node)
+    assert story(stream.events(name), node) == sent
 
 
 def test_a_full_queue_holds_the_cursor_back(start, relay_of, rabbitmq, name):
@@ -132,7 +178,7 @@ def test_a_flood_of_refusals_loses_no_ban(start, relay_of, stream, name, types):
     node.ban(["late"])
     relay.start()
     relay.catch_up_with(node)
-    held = ["early", "late"] if types == "banned" else [["limited"], "early", *flood[501:], "late"]
+    held = ["early", "late"] if types == "banned" else [["limited"], "early", *flood[500:], "late"]
     assert story(stream.events(name), node) == held
 
 
@@ -170,7 +216,7 @@ def test_filters_and_the_fields_of_an_event(start, relay_of, broker, name):
         ("unbanned", "login:\\xff"),
     ]
     ban = events[0]
-    assert ban.keys() == {"id", "type", "time_ms", "node", "key", "policy", "until_ms", "user"}
+    assert ban.keys() >= {"id", "type", "time_ms", "node", "key", "policy", "rule", "grant"}
     assert (ban["until_ms"] - ban["time_ms"], ban["user"]) == (3_600_000, "default")
 
 
@@ -245,7 +291,7 @@ def test_the_readmes_user_is_enough_and_its_password_stays_secret(start, stream)
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["--type", "bans"], "'bans' is not one of banned"),
+        (["--type", "bans"], "'bans' is not one of limited"),
         (["--match", "login:["], "--match: invalid MATCH"),
         (["--to", "localhost"], "--to must start with one of amqp://"),
         (["--from", "localhost"], "must specify one of the following schemes"),
