@@ -109,11 +109,9 @@ pub struct Members {
 }
 
 impl Write {
-    /// The bytes of the value, if all of it is written.
-    pub fn rewritten(&self) -> usize {
-        matches!(self.change, Some(Change::String(WriteKind::Whole, _)))
-            .then_some(self.draft.head.len())
-            .unwrap_or(0)
+    /// The bytes of a string that it writes.
+    pub fn size(&self) -> usize {
+        if let Some(Change::String(kind, _)) = self.change { self.draft.size(kind) } else { 0 }
     }
 
     pub fn clear(&mut self) {

@@ -3,7 +3,7 @@
 //! ```text
 //! | code | when the last is forgotten, in seconds, or 0 for never | fields in a row: 1 | table |
 //!
-//! a row:  | serial | unit | left | lapse, or 0 | when it was emptied | amount | id | lengths | text | ...
+//! a row:  | serial | unit | left | lapse, or 0 | when it was last needed | amount | id | lengths | text | ...
 //! ```
 //!
 //! `unit` and `id` are fingerprints. The text, for reports, is the id and then the unit's name, 8 bytes
@@ -23,7 +23,8 @@ const MEMORY: Span = Span::WEEK;
 
 const LEFT: usize = 2;
 const LAPSE: usize = 3;
-const EMPTIED: usize = 4;
+/// Once it has no units, its id is remembered from this time.
+const NEEDED: usize = 4;
 const AMOUNT: usize = 5;
 const ID: usize = 6;
 const LENGTHS: usize = 7;
@@ -103,7 +104,7 @@ impl<'a> Grants<'a> {
 
     fn balances(&self) -> &[Balance] {
         self.balances.get_or_init(|| {
-            let columns = [0, 1, LEFT, LAPSE, EMPTIED].map(|field| self.table.column(field));
+            let columns = [0, 1, LEFT, LAPSE, NEEDED].map(|field| self.table.column(field));
             (0..self.table.len())
                 .map(|row| self.balance(&columns.each_ref().map(|column| column[row])))
                 .collect()
@@ -112,7 +113,7 @@ impl<'a> Grants<'a> {
 
     fn balance(&self, row: &[u64]) -> Balance {
         let lapse = instant_or_never(row[LAPSE]);
-        let ended = if row[LEFT] == 0 { lapse.min(instant_or_never(row[EMPTIED])) } else { lapse };
+        let ended = if row[LEFT] == 0 { lapse.min(instant_or_never(row[NEEDED])) } else { lapse };
         let left = if lapse > self.now { row[LEFT].min(MAX_COUNT) } else { 0 };
         Balance {
             serial: row[0],
@@ -143,8 +144,25 @@ impl<'a> Grants<'a> {
 
     fn set_left(&mut self, row: usize, left: u64) {
         let mut fields = self.table.row(row);
-        (fields[LEFT], fields[EMPTIED]) = (left, if left == 0 { self.now.micros() } else { 0 });
+        fields[LEFT] = left;
+        if left == 0 {
+            fields[NEEDED] = fields[NEEDED].max(self.now.micros());
+        }
         self.set(row, fields);
+    }
+
+    /// Sees that a grant is remembered until then even if it is spent, since a surplus may come back.
+    pub(super) fn keep(&mut self, serial: u64, until: Instant) {
+        let needed = until.ceil(Span::SECOND) - MEMORY;
+        let found = self.remembered().find(|(_, grant)| grant.serial == serial);
+        if let Some((row, grant)) = found
+            && needed.micros() > self.table.get(row, NEEDED)
+            && (grant.left == 0 || needed > self.now)
+        {
+            let mut fields = self.table.row(row);
+            fields[NEEDED] = needed.micros();
+            self.set(row, fields);
+        }
     }
 
     pub fn credit(&self, unit: Unit) -> u64 {
@@ -184,7 +202,7 @@ impl<'a> Grants<'a> {
         }
     }
 
-    fn row_of(&self, id: &[u8]) -> Option<usize> {
+    pub fn row_of(&self, id: &[u8]) -> Option<usize> {
         let (ids, id) = (self.table.column(ID), Id::of(id).0);
         self.remembered().map(|(row, _)| row).find(|row| ids[*row] == id)
     }
@@ -253,8 +271,10 @@ impl<'a> Grants<'a> {
         let row = self.row_of(id).filter(|row| self.balances()[*row].lapse > self.now)?;
         let (grant, mut fields) = (self.get(row), self.table.row(row));
         fields[LAPSE] = self.now.micros();
-        // So a clock that steps back brings no units back.
-        fields[LEFT] = 0;
+        // Emptied too, so that a clock that steps back brings no units back.
+        if grant.left > 0 {
+            (fields[LEFT], fields[NEEDED]) = (0, self.now.micros());
+        }
         self.set(row, fields);
         Some(grant)
     }

@@ -40,6 +40,7 @@ pub struct Meter<'a> {
     renumbered: Option<Renumbered>,
     warnings: Warnings,
     pub(super) state: State,
+    has_caught_up: bool,
 }
 
 /// How a meter differs from the stored one.
@@ -74,6 +75,7 @@ impl<'a> Meter<'a> {
             renumbered: None,
             warnings: Warnings::default(),
             state,
+            has_caught_up: false,
         }
     }
 
@@ -114,6 +116,7 @@ impl<'a> Meter<'a> {
             renumbered,
             warnings,
             state: State::AsStored,
+            has_caught_up: false,
         })
     }
 
@@ -176,9 +179,7 @@ impl<'a> Meter<'a> {
         self.fixed_turn.take_if(|turn| *turn <= now);
         self.warnings.advance(now);
         if let Some(tickets) = &mut self.tickets {
-            if tickets.charge_due(&mut self.usage, now) >= LONG_CATCH_UP {
-                self.state = self.state.max(State::Unsaved);
-            }
+            self.has_caught_up |= tickets.charge_due(&mut self.usage, now) >= LONG_CATCH_UP;
             self.tickets.take_if(|tickets| tickets.len() == 0);
         }
         self.usage.advance(now);
@@ -396,10 +397,10 @@ impl<'a> Meter<'a> {
         true
     }
 
-    /// Has new numbers stored although nothing is charged, so that the key lasts as long as the wait
-    /// that they give.
-    pub fn save(&mut self) {
-        if self.state == State::Unsaved {
+    /// Notes a refused call. If it `waits`, new numbers are stored, so that the key lasts as
+    /// long as the wait that they give.
+    pub fn save(&mut self, waits: bool) {
+        if self.has_caught_up || waits && self.state == State::Unsaved {
             self.state = State::Changed;
         }
     }

@@ -234,10 +234,28 @@ impl<'a> Account<'a> {
         self.receipts.get_or_insert_with(|| Receipts::none(self.now).into())
     }
 
-    pub fn add_receipt(&mut self, receipt: &Receipt) {
+    /// Adds a call's `receipt`, with its first draw. Each further one gets a receipt of its own.
+    pub fn add_receipt(&mut self, mut receipt: Receipt, draws: &[Draw]) {
+        let further = |draw: &Draw| Receipt {
+            draw: Some(*draw),
+            lapse: receipt.lapse,
+            ..Receipt::new(receipt.id, receipt.turn, receipt.granted)
+        };
+        let mut all: SmallVec<[_; 1]> = draws.iter().skip(1).map(further).collect();
+        draws.iter().for_each(|draw| self.grants_mut().keep(draw.grant, receipt.lapse));
+        receipt.draw = draws.first().copied();
+        all.insert(0, receipt);
         self.changed = true;
         let receipts = self.receipts.get_or_insert_with(|| Receipts::none(self.now).into());
-        self.receipts_dropped += u64::from(receipts.add(receipt, self.leases.as_deref()));
+        self.receipts_dropped += receipts.add(&all, self.leases.as_deref());
+    }
+
+    /// Keeps these unsettled receipts until at least then, and the grants that they drew on.
+    pub fn keep_receipts(&mut self, receipts: &[Found], until: Instant) {
+        for (row, receipt) in receipts {
+            self.receipts_mut().keep(*row, until);
+            receipt.draw.inspect(|draw| self.grants_mut().keep(draw.grant, until));
+        }
     }
 
     /// The live receipts of `id`, oldest first.

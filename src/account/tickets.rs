@@ -1,7 +1,7 @@
 //! The turns that are still to come on one meter. Each is charged to the meter when it comes.
 //!
 //! ```text
-//! | code | series | [the meter's fields, as they will be at the last turn] |
+//! | code | [the meter's fields, as they will be at the last turn] | series |
 //! ```
 //!
 //! A new turn is worked out on that second copy of the meter, so booking doesn't replay the queue. A
@@ -39,15 +39,15 @@ impl<'a> Tickets<'a> {
     }
 
     pub fn read(kind: Kind, period: Period, fields: &mut Fields<'a>) -> Result<Self> {
+        let ahead = (kind != Kind::Log).then(|| Usage::read(kind, period, fields)).transpose()?;
         let list = Series::read(fields, true)?;
         ensure_intact((1..=MAX_TICKETS).contains(&list.len()) && kind != Kind::Leaky)?;
-        let ahead = (kind != Kind::Log).then(|| Usage::read(kind, period, fields)).transpose()?;
         Ok(Self { list, period: period.length(), ahead })
     }
 
     pub fn write(&self, draft: &mut Draft) -> Result<()> {
-        self.list.write(MAX_TICKETS, draft)?;
-        self.ahead.as_ref().map_or(Ok(()), |ahead| ahead.write(draft))
+        self.ahead.as_ref().map_or(Ok(()), |ahead| ahead.write(draft))?;
+        self.list.write(MAX_TICKETS, draft)
     }
 
     pub fn len(&self) -> usize {

@@ -1,7 +1,7 @@
 //! The commands that tell an account of its customer: plans, credit, and a fresh start.
 //!
-//! Sent again, a change to plans or credit does nothing but still writes the key, so that `WAIT`
-//! covers the first.
+//! Sent again, `RL.ASSIGN`, `RL.GRANT` and `RL.REVOKE` change nothing but still write the key, so
+//! that `WAIT` covers the first.
 
 use super::grammar::{self, Canonical, MAX_PLAN_BYTES};
 use super::resolve::resolve;
@@ -94,7 +94,8 @@ pub fn unassign<C: Client>(module: &Module, client: &mut C, args: &[C::Arg]) -> 
     };
     let name = plan_name(name.as_ref())?;
     let removed = module.edit(client, key, |account| {
-        Ok(account.assignments_mut().unassign(name, only_temporary))
+        let is_assigned = account.assignments().is_some_and(|all| all.get(name).is_some());
+        Ok(if is_assigned { account.assignments_mut().unassign(name, only_temporary) } else { 0 })
     })?;
     if removed > 0 {
         module.announce(
@@ -148,7 +149,10 @@ pub fn revoke<C: Client>(module: &Module, client: &mut C, args: &[C::Arg]) -> Re
         return Err(wrong_arity("key id"));
     };
     let id = grammar::id(id.as_ref())?;
-    let revoked = module.edit(client, key, |account| Ok(account.grants_mut().revoke(id)))?;
+    let revoked = module.edit(client, key, |account| {
+        let is_known = account.grants().is_some_and(|grants| grants.row_of(id).is_some());
+        Ok(if is_known { account.grants_mut().revoke(id) } else { None })
+    })?;
     client.count(revoked.as_ref().map_or(0, |grant| grant.left));
     if let Some(grant) = revoked {
         module.announce(

@@ -35,7 +35,7 @@ impl Held {
     ) -> Option<Self> {
         let Op::Block(wait) = request.op else { return None };
         let is_in_line = line::joins(request.op, result);
-        let due = if is_in_line { now + wait } else { line::verdict(result).turn()? };
+        let due = if is_in_line { now + wait } else { result.verdict().turn()? };
         let (key, plan) = match &request.charges[0] {
             charge if form.verbose => (charge.key.as_ref().into(), charge.plan().into()),
             _ => Default::default(),
@@ -51,11 +51,6 @@ impl Held {
             key,
             plan,
         })
-    }
-
-    /// When its units will have stopped counting.
-    pub(crate) fn lapses_at(&self) -> Option<Instant> {
-        self.result.limits.iter().filter_map(|limit| limit.outcome.reset_at).max()
     }
 
     /// The reply after a ban that lasts until then or, with `None`, a cancellation.

@@ -63,7 +63,7 @@ pub fn mtake<C: Client>(module: &Module, client: &mut C, args: &[C::Arg]) -> Res
             &Options::default(),
             batch,
             |client, _, results| {
-                rewritten += results[0].rewritten;
+                rewritten += results[0].bytes_written;
                 wait_ms(results[0].deciding().outcome.verdict, client.now())
             },
         ));

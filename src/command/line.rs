@@ -50,7 +50,7 @@ pub fn next_look<C: Client>(
     }
     let mut peek = with_wait_left(options, deadline, client.now());
     peek.peek = true;
-    decide(module, client, charges, &peek, None, |_, _, results| match verdict(&results[0]) {
+    decide(module, client, charges, &peek, None, |_, _, results| match results[0].verdict() {
         Verdict::At(room) => Some(room.min(deadline)),
         Verdict::Later(lapse) if results[0].lacks_only_place => Some(lapse.min(deadline)),
         _ => None,
@@ -78,9 +78,4 @@ pub fn cancel<'r, C: Client>(
         }
     }
     results
-}
-
-/// The gravest verdict of a key's limits. The deciding limit's is that only in whole milliseconds.
-pub fn verdict(result: &KeyResult) -> Verdict {
-    result.limits.iter().map(|limit| limit.outcome.verdict).fold(Verdict::Now, Verdict::max)
 }

@@ -163,8 +163,8 @@ impl Module {
         self.stats.borrow()
     }
 
-    /// Changes the account in `key` by hand.
-    fn edit<C: Client, T>(
+    /// Changes the account in `key` by hand, after cancelling the turns of clients that have left it.
+    pub(crate) fn edit<C: Client, T>(
         &self,
         client: &mut C,
         key: &C::Arg,

@@ -1,7 +1,7 @@
 //! The path of a call.
 //!
 //! ```text
-//! open -> demand -> admit -> charge | refuse -> result -> draft
+//! open -> demand -> price -> admit -> charge | refuse -> result -> draft
 //! ```
 //!
 //! Every step works on copies, so an error anywhere changes nothing. [`Keyspace::update`] lends the
@@ -12,10 +12,10 @@ use std::{array, slice};
 use arrayvec::ArrayVec;
 
 use super::open::{Demand, Effect, Gauge, OpenKey, Paid, place_verdict};
-use super::request::{Charge, Idempotency, Op, Request};
+use super::request::{Charge, Cost, Idempotency, Op, Request};
 use super::result::KeyResult;
 use super::settle::{extend, settle};
-use crate::account::{Account, Charged, Cover, MAX_LIMITS, Receipt};
+use crate::account::{Account, Assignment, Charged, Draw, MAX_LIMITS, Receipt};
 use crate::algorithm::{Terms, Verdict};
 use crate::error::{Error, Result};
 use crate::keyspace::{Key, Keyspace, MAX_KEYS, Write};
@@ -78,6 +78,10 @@ fn decide<A>(
     for (index, (key, charge)) in open_keys.iter_mut().zip(request.charges).enumerate() {
         open(key, &keys[index], charge, request).map_err(at(index))?;
         demand(key, charge, request).map_err(at(index))?;
+        // A settlement's costs are totals, which depend on the receipt.
+        if !request.op.follows_up() {
+            price(key, &charge.cost, request).map_err(at(index))?;
+        }
     }
 
     let verdict =
@@ -86,6 +90,7 @@ fn decide<A>(
     let overrides =
         matches!(request.op, Op::Force | Op::Refund(_)) && !waits_for_own_turn(open_keys, now);
     let goes = verdict.is_allowed() || overrides;
+    let is_rationed = request.batch.is_some_and(|batch| batch.is_rationed);
 
     for (index, key) in open_keys.iter_mut().enumerate() {
         let effect = match request.op {
@@ -96,10 +101,8 @@ fn decide<A>(
         };
         let mut result = KeyResult::new(key, effect.map_err(at(index))?, request);
         if let Some(write) = writes.get_mut(index) {
-            key.account
-                .draft(write, request.batch.is_some_and(|batch| batch.is_rationed))
-                .map_err(at(index))?;
-            result.rewritten = write.rewritten();
+            key.account.draft(write, is_rationed).map_err(at(index))?;
+            result.bytes_written = write.size();
         }
         results.push(result);
     }
@@ -120,14 +123,11 @@ fn open<'a, A>(
     }
     let assignment = charge.name.and_then(|name| account.assignments()?.get(name));
     key.anchor = request.anchor.or(assignment.and_then(|assignment| assignment.anchor));
-    match assignment
-        .and_then(|assignment| assignment.plans().find_map(|text| request.plans.assigned(text)))
-    {
-        Some(plan) => _ = charge.assigned.set(plan),
-        None if charge.plan().is_empty() => {
-            return Err(request.plans.unknown(charge.name.unwrap_or_default()));
-        }
-        None => {}
+    let mut assigned = assignment.into_iter().flat_map(Assignment::plans);
+    if let Some(plan) = assigned.find_map(|text| request.plans.assigned(text)) {
+        _ = charge.assigned.set(plan);
+    } else if charge.plan().is_empty() {
+        return Err(request.plans.unknown(charge.name.unwrap_or_default()));
     }
     key.prior = request.idempotency.map_or_else(Vec::new, |given| account.receipts_of(given.id));
     // An id gets a receipt on every key of its call, so that a cost of 0 can be settled later.
@@ -138,7 +138,7 @@ fn open<'a, A>(
     Ok(())
 }
 
-/// Finds each limit's meter, and works out what the call costs it.
+/// Makes a demand for each limit, on its meter.
 fn demand<'a, A>(
     key: &mut OpenKey<'a>,
     charge: &'a Charge<'a, A>,
@@ -159,80 +159,64 @@ fn demand<'a, A>(
             Err(error) if !limit.shadow => return Err(error),
             checked => checked.is_err(),
         };
-        let (cover, verdict) = (Cover::default(), Verdict::Now);
-        key.demands.push(Demand {
-            limit,
-            terms,
-            gauge,
-            cost: 0,
-            cover,
-            paid,
-            is_skipped,
-            verdict,
-            warned: None,
-        });
+        key.demands.push(Demand { paid, is_skipped, ..Demand::new(limit, terms, gauge) });
     }
-    // A settlement's costs are totals, which depend on the receipt.
-    if request.op.follows_up() {
-        return Ok(());
-    }
+    Ok(())
+}
 
+/// Works out what the call costs each limit, and how much of that the credit covers.
+fn price<A>(key: &mut OpenKey, cost: &Cost, request: &Request<A>) -> Result<()> {
     if request.op == Op::Upto {
         key.granted = partial_grant(key);
     }
-    let (takes, is_settled) =
-        (key.is_work && !matches!(request.op, Op::Refund(_)), key.is_settled());
+    let takes = key.is_work && !matches!(request.op, Op::Refund(_));
+    let (is_settled, is_forced) = (key.is_settled(), request.op == Op::Force);
+    let account = &mut key.account;
     for demand in &mut key.demands {
-        demand.cost = match demand.limit.unit {
+        let limit = demand.limit;
+        demand.cost = match limit.unit {
             // Work of any size takes one place.
-            _ if demand.limit.is_lease() => takes.into(),
+            _ if limit.is_lease() => takes.into(),
             None => key.granted,
-            Some(_) => charge.cost.stated_for(demand.limit).unwrap_or(0),
+            Some(_) => cost.stated_for(limit).unwrap_or(0),
         };
-        if demand.gauge == Gauge::Leases && takes && request.idempotency.is_none() && !request.peek
-        {
-            return Err(Error::new(
-                "a plan with LEASE needs an ID, which SETTLE or CANCEL then frees",
-            ));
-        }
-        if let Some(Paid { charged: Some(Charged { units, .. }), .. }) = demand.paid
-            && units != demand.cost
-            && !(is_settled || demand.limit.shadow)
-        {
-            return Err(Error::new(format_args!(
-                "this ID was charged {units}, not {}; use SETTLE to change its cost, or a new ID for new work",
-                demand.cost
-            )));
-        }
-        if let (Gauge::Meter(meter), None, true) = (demand.gauge, demand.paid, demand.limit.credit)
-        {
-            demand.cover = key.account.cover(
-                demand.limit,
-                meter,
-                demand.cost,
-                &key.prior,
-                request.op == Op::Force,
-            );
-            // A prepaid limit that has run out is a limit of 0.
-            if demand.limit.size()
-                + key.account.remaining(demand.limit, meter)
-                + demand.cover.earlier
-                == 0
-            {
-                demand.gauge = Gauge::Closed;
+        match (demand.gauge, demand.paid.map(|paid| paid.charged)) {
+            (Gauge::Leases, _) if takes && request.idempotency.is_none() && !request.peek => {
+                return Err(Error::new(
+                    "a plan with LEASE needs an ID, which SETTLE or CANCEL then frees",
+                ));
             }
+            (_, Some(Some(Charged { units, .. })))
+                if units != demand.cost && !is_settled && !limit.shadow =>
+            {
+                return Err(Error::new(format_args!(
+                    "this ID was charged {units}, not {}; use SETTLE to change its cost, or a new ID for new work",
+                    demand.cost
+                )));
+            }
+            (Gauge::Meter(meter), None) if limit.credit => {
+                demand.cover = account.cover(limit, meter, demand.cost, &key.prior, is_forced);
+                // A prepaid limit that has run out is a limit of 0.
+                if limit.size() + account.remaining(limit, meter) + demand.cover.earlier == 0 {
+                    demand.gauge = Gauge::Closed;
+                }
+            }
+            _ => {}
         }
     }
+    if takes && account.is_crowded() { make_room(key) } else { Ok(()) }
+}
 
-    let is_crowded = takes && key.account.is_crowded();
-    // The enforced limits get their meters first, so that a shadow can't take one from them.
-    for shadow in [false, true].into_iter().filter(|_| is_crowded) {
-        for demand in key.demands.iter_mut().filter(|demand| demand.limit.shadow == shadow) {
-            if let (Gauge::Meter(meter), 1.., None) = (demand.gauge, demand.cost, demand.paid) {
-                match key.account.make_room(meter) {
-                    Err(error) if !shadow => return Err(error),
-                    made => demand.is_skipped |= made.is_err(),
-                }
+/// The enforced limits get their meters first, so that a shadow can't take one from them.
+#[cold]
+fn make_room(key: &mut OpenKey) -> Result<()> {
+    let (shadows, enforced): (Vec<_>, Vec<_>) =
+        key.demands.iter_mut().partition(|demand| demand.limit.shadow);
+    for demand in enforced.into_iter().chain(shadows) {
+        if let (Gauge::Meter(meter), 1.., None) = (demand.gauge, demand.cost, demand.paid) {
+            match key.account.make_room(meter) {
+                Err(error) if !demand.limit.shadow => return Err(error),
+                made => demand.is_skipped |= made.is_err(),
             }
         }
     }
@@ -298,7 +282,7 @@ fn waits_for_own_turn(keys: &[OpenKey], now: Instant) -> bool {
         demands.filter(|demand| !demand.limit.shadow && matches!(demand.gauge, Gauge::Meter(_)))
     };
     keys.iter().any(|key| !key.prior.is_empty())
-        && enforced().any(|demand| demand.paid.is_some_and(|paid| paid.turn > now))
+        && enforced().any(|demand| demand.repeats_turn_after(now))
         && enforced().any(|demand| demand.paid.is_none())
 }
 
@@ -308,10 +292,8 @@ fn charge<A>(key: &mut OpenKey, turn: Option<Instant>, request: &Request<A>) -> 
         return Ok(Effect::None);
     }
     let (now, account) = (key.account.now, &mut key.account);
-    let repeats_turn = key
-        .demands
-        .iter()
-        .any(|demand| !demand.limit.shadow && demand.paid.is_some_and(|paid| paid.turn > now));
+    // A shadow that is new to the id can't be charged at a turn that it had no say in.
+    let repeats_turn = key.demands.iter().any(|demand| demand.repeats_turn_after(now));
     let (mut charges, mut draws) = (ArrayVec::<_, MAX_LIMITS>::new(), Vec::new());
     for demand in key.demands.iter_mut().filter(|demand| demand.paid.is_none()) {
         let (Gauge::Meter(meter), false) = (demand.gauge, demand.is_skipped || repeats_turn) else {
@@ -336,41 +318,46 @@ fn charge<A>(key: &mut OpenKey, turn: Option<Instant>, request: &Request<A>) -> 
     // A turn needs a receipt to be undone by, if its client may leave or a ban may return its credit.
     let private = (turn.is_some() && (matches!(request.op, Op::Block(_)) || !draws.is_empty()))
         .then_some(Idempotency { id: request.private_id, keep: Span::ZERO });
-    let Some(Idempotency { id, keep }) = request.idempotency.or(private) else {
-        return Ok(Effect::None);
-    };
-    let mut receipt = Receipt::new(id, turn.unwrap_or(now), key.granted);
-    if let Some(lease) = key.demands.iter().find(|demand| demand.gauge == Gauge::Leases) {
-        // A receipt outlives its lease, or a worker that renews by repeating would be charged again.
-        receipt.lapse = account.lease(id, receipt.turn, lease.limit.rule.period.length())?;
-        key.prior.iter().for_each(|(row, _)| account.receipts_mut().keep(*row, receipt.lapse));
+    match request.idempotency.or(private) {
+        Some(given) => leave_receipt(key, given, turn.unwrap_or(now), &charges, &draws),
+        None => Ok(Effect::None),
     }
-    if !key.prior.is_empty() && charges.is_empty() {
-        // The key is written all the same, so that `WAIT` covers the first charge.
-        account.receipts_mut();
+}
+
+/// Takes or renews the plan's lease, and records these `charges`, each with its meter, and `draws`.
+fn leave_receipt(
+    OpenKey { account, prior, demands, granted, .. }: &mut OpenKey,
+    Idempotency { id, keep }: Idempotency,
+    turn: Instant,
+    charges: &[(usize, Option<Charged>)],
+    draws: &[Draw],
+) -> Result<Effect> {
+    if demands.iter().all(|demand| demand.gauge == Gauge::Closed) {
+        return Ok(Effect::None);
+    }
+    let mut receipt = Receipt::new(id, turn, *granted);
+    // Even a repeat writes the key, so that `WAIT` covers the first charge.
+    receipt.lapse = account.receipts_mut().time().max(turn) + keep;
+    // A shadow limit that is new to an id must not keep that id alive.
+    if let Some((_, first)) = prior.first()
+        && charges.iter().all(|(meter, _)| account.meters[*meter].shape.shadow)
+        && demands.iter().any(|demand| !demand.limit.shadow)
+    {
+        receipt.lapse = first.lapse;
+    }
+    // A receipt outlives its lease, or a worker that renews by repeating would be charged again.
+    if let Some(lease) = demands.iter().find(|demand| demand.gauge == Gauge::Leases) {
+        let lapse = account.lease(id, turn, lease.limit.rule.period.length())?;
+        receipt.lapse = receipt.lapse.max(lapse);
+        account.keep_receipts(prior, lapse);
+    }
+    if !prior.is_empty() && charges.is_empty() {
         return Ok(Effect::Repeated);
     }
-    if key.demands.iter().any(|demand| demand.gauge != Gauge::Closed) {
-        receipt
-            .charges
-            .extend(charges.into_iter().map(|(meter, charged)| (account.column(meter), charged)));
-        let adds_only_shadows = key.demands.iter().any(|demand| !demand.limit.shadow)
-            && key.demands.iter().all(|demand| {
-                demand.limit.shadow || demand.paid.is_some() || demand.limit.is_lease()
-            });
-        // A shadow limit that is new to an id must not keep that id alive.
-        let kept_until = match key.prior.first() {
-            Some((_, first)) if adds_only_shadows => first.lapse,
-            _ => account.receipts_mut().time().max(receipt.turn) + keep,
-        };
-        receipt.lapse = receipt.lapse.max(kept_until);
-        // Each further grant that it drew on gets a receipt of its own.
-        let mut draws = draws.into_iter();
-        account.add_receipt(&Receipt { draw: draws.next(), ..receipt.clone() });
-        receipt.charges.clear();
-        draws
-            .for_each(|draw| account.add_receipt(&Receipt { draw: Some(draw), ..receipt.clone() }));
-    }
+    receipt
+        .charges
+        .extend(charges.iter().map(|(meter, charged)| (account.column(*meter), *charged)));
+    account.add_receipt(receipt, draws);
     Ok(Effect::None)
 }
 
@@ -383,9 +370,7 @@ fn refuse<A>(key: &mut OpenKey, verdict: Verdict, request: &Request<A>) -> Effec
         (key.account.banned_until().is_some(), ArrayVec::<_, MAX_LIMITS>::new());
     for demand in &mut key.demands {
         let Gauge::Meter(meter) = demand.gauge else { continue };
-        if verdict != Verdict::Never {
-            key.account.meters[meter].save();
-        }
+        key.account.meters[meter].save(verdict != Verdict::Never);
         if !is_banned && note_refusal(&mut key.account, demand, request) && !demand.limit.shadow {
             penalties.extend(demand.limit.penalty);
         }

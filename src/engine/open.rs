@@ -48,7 +48,27 @@ pub struct Demand<'a> {
     pub warned: Option<u8>,
 }
 
-impl Demand<'_> {
+impl<'a> Demand<'a> {
+    pub fn new(limit: &'a Limit, terms: Terms<'a>, gauge: Gauge) -> Self {
+        let (cover, verdict) = (Cover::default(), Verdict::Now);
+        Self {
+            limit,
+            terms,
+            gauge,
+            cost: 0,
+            cover,
+            paid: None,
+            is_skipped: false,
+            verdict,
+            warned: None,
+        }
+    }
+
+    /// Whether it is enforced, and its id has a turn on it that is still to come.
+    pub fn repeats_turn_after(&self, now: Instant) -> bool {
+        !self.limit.shadow && self.paid.is_some_and(|paid| paid.turn > now)
+    }
+
     /// Charges so many `units` to the credit as its cover says, and the rest to the `meter`: now, or
     /// at a `turn`. Returns what a receipt records of each.
     pub fn charge(

@@ -133,8 +133,7 @@ pub struct KeyResult {
     /// The plain count that was charged.
     pub granted: u64,
     pub effect: Effect,
-    /// The bytes of the value, if all of it was written.
-    pub rewritten: usize,
+    pub bytes_written: usize,
 }
 
 impl KeyResult {
@@ -185,13 +184,18 @@ impl KeyResult {
             receipts_dropped: key.account.receipts_dropped,
             granted: if let Op::Refund(_) = request.op { 0 } else { key.granted },
             effect,
-            rewritten: 0,
+            bytes_written: 0,
         }
     }
 
     /// The limit that gives the key's five fields.
     pub fn deciding(&self) -> &LimitResult {
         &self.limits[self.deciding]
+    }
+
+    /// The gravest of its limits' verdicts. The deciding limit's is that only in whole milliseconds.
+    pub fn verdict(&self) -> Verdict {
+        self.limits.iter().map(|limit| limit.outcome.verdict).fold(Verdict::Now, Verdict::max)
     }
 
     /// The index of the limit that refused the call, or else of the shadow that would have. `None` if

@@ -103,6 +103,6 @@ pub fn extend<A>(key: &mut OpenKey, charge: &Charge<A>, request: &Request<A>) ->
             until = until.max(account.lease(id, turn, lease.limit.rule.period.length())?);
         }
     }
-    key.prior.iter().for_each(|(row, _)| account.receipts_mut().keep(*row, until));
+    account.keep_receipts(&key.prior, until);
     Ok(Effect::None)
 }

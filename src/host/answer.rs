@@ -1,15 +1,16 @@
 //! Attends to a held client that is due: sends its reply, or runs its call again if it is in a line.
+//! It also cancels the turns of those that have left.
 //!
 //! This happens between commands, so the checks that the server makes before one fall to us.
 
 use std::io;
 use std::rc::Rc;
 
-use super::api::{Arg, Context, api, raw};
+use super::api::{self, Arg, Context, api, raw};
 use super::call::Call;
 use super::queue::Blocked;
-use super::state::Host;
-use crate::command::Output;
+use super::state::{Host, guard};
+use crate::command::{Client, Output};
 use crate::error::Error;
 use crate::units::{Instant, Span};
 
@@ -50,6 +51,31 @@ pub unsafe fn attend(host: &Host, client: Blocked, now: Instant) -> Option<Insta
         host.waiting.borrow().get(client)?.reply.send(&call, now);
     }
     None
+}
+
+/// Cancels the turns of departed clients on up to so many `keys`, so that their credit comes back even
+/// if no call does.
+///
+/// # Safety
+/// `context` must be that of the tick.
+pub unsafe fn cancel_departed(host: &Host, context: *mut Context, keys: usize) {
+    for _ in 0..keys {
+        let Some(saved) = host.waiting.borrow().first_departed() else { return };
+        // SAFETY: the context is live, and has a client of its own whose database we may choose.
+        let mut call = unsafe {
+            api!(RedisModule_SelectDb(context, saved.database));
+            Call::new(context, host, api::live_now(), saved.action, saved.args())
+        };
+        let (key, departed) = (saved.key(), call.departed(saved.key()));
+        if !call.has_flag(raw::REDISMODULE_CTX_FLAGS_READONLY) && is_on_this_node(&call, key) {
+            if !may_write(&call) {
+                return;
+            }
+            // An error means that the key no longer holds their account.
+            guard(|| host.module.edit(&mut call, key, |_| Ok(())));
+        }
+        call.forget_departed(key, &departed);
+    }
 }
 
 /// A context in a blocked client's database. The server sends what is replied to it once the client

@@ -15,9 +15,6 @@ use crate::units::Instant;
 /// The server's handle for a blocked client.
 pub type Blocked = *mut raw::RedisModuleBlockedClient;
 
-/// Past this many departures that no call has acted on, the turns of further ones stay spent.
-const MAX_DEPARTED: usize = 20_000;
-
 /// Stands for a database and a key's name, so that no look-up has to copy or compare a long name.
 /// It is a hash with a secret seed, so no client can choose a name that matches another's.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,13 +22,18 @@ pub struct KeyId(u64);
 
 /// A copy of the call that a client waits in.
 pub struct SavedCall {
+    pub database: i32,
     pub action: Action,
     args: Box<[OwnedArg]>,
 }
 
 impl SavedCall {
-    pub fn new(action: Action, args: &[Arg]) -> Self {
-        Self { action, args: args.iter().map(|arg| OwnedArg::new(arg.as_ref())).collect() }
+    pub fn new(database: i32, action: Action, args: &[Arg]) -> Self {
+        Self {
+            database,
+            action,
+            args: args.iter().map(|arg| OwnedArg::new(arg.as_ref())).collect(),
+        }
     }
 
     pub fn args(&self) -> &[Arg] {
@@ -63,9 +65,9 @@ pub struct WaitQueue {
     lines: BTreeMap<(KeyId, u64), Blocked>,
     /// The line that [`Self::wake_next_lines`] woke last.
     last_woken: KeyId,
-    /// Clients without an `ID` that have left, and when their units lapse anyway. The next call on
-    /// the key cancels their turns.
-    departed: BTreeMap<(KeyId, Id), Option<Instant>>,
+    /// The calls of clients without an `ID` that have left. The next call on the key cancels their
+    /// turns, or else the next tick that may write.
+    departed: BTreeMap<(KeyId, Id), Rc<SavedCall>>,
     arrivals: u64,
     hasher: RandomState,
     /// The server's timer, and the time that it is set for.
@@ -197,11 +199,10 @@ impl WaitQueue {
 
     /// Takes out a client that has left. One with an `ID` keeps its turn, since it may resend.
     pub fn depart(&mut self, client: Blocked) {
-        if let Some(Waiter { key, reply, .. }) = self.remove(client)
+        if let Some(Waiter { key, reply, call, .. }) = self.remove(client)
             && reply.is_private
-            && self.departed.len() < MAX_DEPARTED
         {
-            self.departed.insert((key, reply.id), reply.lapses_at());
+            self.departed.insert((key, reply.id), call);
         }
     }
 
@@ -217,7 +218,7 @@ impl WaitQueue {
         ids.iter().for_each(|id| _ = self.departed.remove(&(key, *id)));
     }
 
-    pub fn forget_lapsed(&mut self, now: Instant) {
-        self.departed.retain(|_, lapse| *lapse > Some(now));
+    pub fn first_departed(&self) -> Option<Rc<SavedCall>> {
+        self.departed.values().next().cloned()
     }
 }

@@ -70,6 +70,7 @@ required! {
     RedisModule_ReplyWithNull
     RedisModule_ReplyWithSimpleString
     RedisModule_ReplyWithStringBuffer
+    RedisModule_SelectDb
     RedisModule_ServerInfoGetFieldSigned
     RedisModule_SetAbsExpire
     RedisModule_SetCommandInfo

@@ -15,7 +15,7 @@
 use std::ffi::{c_int, c_void};
 use std::ptr;
 
-use super::answer::attend;
+use super::answer::{attend, cancel_departed};
 use super::api::{self, Arg, Context, ERR, OK, RedisModuleString, api, raw};
 use super::call::{Call, reply_error};
 use super::queue::{Blocked, KeyId, SavedCall, WaitQueue};
@@ -28,7 +28,7 @@ use crate::units::Span;
 const NEAR: Span = Span::SECOND.times(2);
 
 /// These two bound how long other clients can be kept waiting, however many are held.
-const MAX_LINES_WOKEN_BY_TICK: usize = 100;
+const MAX_KEYS_VISITED_BY_TICK: usize = 100;
 const MAX_ATTENDED_AT_ONCE: usize = 250;
 
 /// # Safety
@@ -57,7 +57,7 @@ pub fn hold(call: &Call, key: &Arg, reply: Held) {
         api!(RedisModule_SetDisconnectCallback(client, Some(on_leave)));
         client
     };
-    let saved = SavedCall::new(call.action, call.args);
+    let saved = SavedCall::new(database(call), call.action, call.args);
     change(call, key, |queue, key| queue.add(client, key, saved, reply));
 }
 
@@ -71,8 +71,12 @@ pub fn change<T>(call: &Call, key: &Arg, work: impl FnOnce(&mut WaitQueue, KeyId
 }
 
 pub fn key_id(queue: &WaitQueue, call: &Call, key: &Arg) -> KeyId {
+    queue.key_id(database(call), key.as_ref())
+}
+
+fn database(call: &Call) -> i32 {
     // SAFETY: the context is live while `call` is, and has a client.
-    queue.key_id(unsafe { api!(RedisModule_GetSelectedDb(call.context())) }, key.as_ref())
+    unsafe { api!(RedisModule_GetSelectedDb(call.context())) }
 }
 
 /// Keeps the timer on the client that is due first if that is near, and otherwise stops it.
@@ -133,10 +137,12 @@ unsafe extern "C" fn on_tick(
     _: *mut c_void,
 ) {
     enter(|host| {
-        host.waiting.borrow_mut().forget_lapsed(api::live_now());
-        host.waiting.borrow_mut().wake_next_lines(MAX_LINES_WOKEN_BY_TICK);
+        host.waiting.borrow_mut().wake_next_lines(MAX_KEYS_VISITED_BY_TICK);
         // SAFETY: the server keeps the context until we return.
-        unsafe { serve(host, context) };
+        unsafe {
+            cancel_departed(host, context, MAX_KEYS_VISITED_BY_TICK);
+            serve(host, context);
+        }
     });
 }
 

@@ -64,6 +64,7 @@ impl Draft {
     /// too large to be sent whole must be patched, or else gets `TRYAGAIN`.
     pub fn begin(&mut self, old_len: usize, is_rationed: bool) {
         self.head.clear();
+        self.reserved = 0;
         self.head.byte(MAGIC).byte(HEAD_ONLY);
         (self.old_len, self.is_rationed) = (old_len, is_rationed && old_len > SENT_WHOLE_BYTES);
     }
@@ -229,6 +230,11 @@ impl Draft {
         })
     }
 
+    /// About how many bytes it will replicate.
+    pub fn size(&self, kind: WriteKind) -> usize {
+        self.head.len() + if kind == WriteKind::Patches { self.bulk.len() } else { 0 }
+    }
+
     /// For [`WriteKind::Patches`], the parts of the value to replicate. The first starts at 0.
     pub fn ranges_to_send(&self) -> ArrayVec<Range<usize>, { MAX_RUNS + 1 }> {
         let mut ranges = ArrayVec::new();
@@ -253,7 +259,6 @@ impl Draft {
             buffer.clear();
             buffer.shrink_to(KEPT_BYTES);
         }
-        self.reserved = 0;
         self.areas.clear();
         self.runs.clear();
         self.runs.shrink_to(MAX_RUNS);

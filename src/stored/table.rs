@@ -15,6 +15,8 @@
 //! Reading 10,000 rows would take far longer than the rest of a call. So a table that is searched
 //! by its first field keeps a copy of each row's first byte, its *tag*, where `memchr` can scan them.
 
+use std::collections::VecDeque;
+
 use smallvec::SmallVec;
 
 use super::{Area, Draft, Fields, Put, SENT_WHOLE_BYTES, ensure_intact, width_of};
@@ -97,7 +99,7 @@ pub struct Table<'a> {
     first: usize,
     len: usize,
     /// The rows that this call has set, in the order of their positions.
-    changed: SmallVec<[(usize, Row); 1]>,
+    changed: VecDeque<(usize, Row)>,
     /// If the ring can't be patched, the layout of the next one.
     next_layout: Option<Box<Layout>>,
     has_journal: bool,
@@ -115,7 +117,7 @@ impl<'a> Table<'a> {
             // So that there is a position before it.
             first: 1,
             len: 0,
-            changed: SmallVec::new(),
+            changed: VecDeque::new(),
             next_layout: None,
             has_journal: true,
         }
@@ -206,6 +208,9 @@ impl<'a> Table<'a> {
     #[inline(always)]
     fn changed_row(&self, index: usize) -> Option<&Row> {
         debug_assert!(index < self.len);
+        if self.changed.is_empty() {
+            return None;
+        }
         self.search_changed(self.first + index).ok().map(|found| &self.changed[found].1)
     }
 
@@ -332,7 +337,7 @@ impl<'a> Table<'a> {
         }
         self.first += index;
         let passed = self.changed.partition_point(|(position, _)| *position < self.first);
-        self.changed[..passed].iter_mut().for_each(|(position, _)| *position += self.len);
+        self.changed.range_mut(..passed).for_each(|(position, _)| *position += self.len);
         self.changed.rotate_left(passed);
         true
     }

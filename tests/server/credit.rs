@@ -114,3 +114,32 @@ fn reset_forgets_usage_and_the_count_of_bans_and_keeps_the_rest() {
     client.repeat(2, login);
     assert_eq!(client.run("RL.INSPECT k").field("ban_ms").integer(), 60_000);
 }
+
+#[test]
+fn a_call_on_a_full_key_keeps_a_receipt_for_every_grant_that_it_drew_on() {
+    let (_server, mut client) = Server::start();
+    client.pipeline((0..10_000).map(|id| format!("RL.FIXED k 1e9 1d ID long{id} KEEP 1h")));
+    client.pipeline((0..100).map(|id| format!("RL.GRANT k order-{id} 2")));
+    for _ in 0..2 {
+        client.check(&format!("{PREPAID} COST 199 ID j KEEP 1m"), "0 0 1 0 0");
+    }
+    assert_eq!(client.figure("ratelimit", "ratelimit_receipts_dropped"), 100);
+    client.check(&format!("{PREPAID} CANCEL j"), "0 0 200 0 0");
+}
+
+#[test]
+fn a_spent_grant_takes_back_the_surplus_of_a_job_that_outlasts_its_week() {
+    for (ttl, extends) in [("30d", false), ("5d", true)] {
+        let (server, mut client) = Server::start();
+        let take = format!("RL.TAKE k 'FIXED 0 1mo CREDIT, LEASE 1 {ttl}'");
+        client.check("RL.GRANT k g 100", "100");
+        client.run(&format!("{take} COST 100 ID j"));
+        server.at(WEEK / 2.0);
+        if extends {
+            assert_eq!(client.run(&format!("{take} EXTEND j")).five()[0], 0);
+        }
+        server.at(WEEK + 3_600.0);
+        client.run(&format!("{take} CANCEL j"));
+        client.check(&format!("{PREPAID} COST 0"), "0 0 100 0 0");
+    }
+}

@@ -113,3 +113,25 @@ fn a_repeat_is_not_held_past_its_own_wait_and_its_turn_stands() {
     server.at(10.0);
     assert_eq!(waiter.receive().to_string(), "0 1 0 0 10000");
 }
+
+#[test]
+fn the_credit_of_a_client_that_leaves_comes_back_without_a_further_call() {
+    const PAID: &str = "RL.TAKE k 'GCRA 1 1s, FIXED 0 1mo CREDIT OF t'";
+    let (server, mut client) = Server::start();
+    let mut waiter = server.connect();
+    for connection in [&mut client, &mut waiter] {
+        connection.check("SELECT 3", "OK");
+    }
+    client.run("RL.GRANT k g t=100");
+    client.run(&format!("{PAID} COST t=1"));
+    waiter.send(&format!("{PAID} COST t=50 BLOCK 10s"));
+    wait_until("the client is held", || waiting(&mut client) == 1);
+    let left = |client: &mut Connection| {
+        client.run("RL.INSPECT k VERBOSE").field("grants").items()[0].field("left").integer()
+    };
+    assert_eq!(left(&mut client), 49);
+
+    leave(&mut client, waiter);
+    server.at(3_600.0);
+    wait_until("the credit is back", || left(&mut client) == 99);
+}

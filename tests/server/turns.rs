@@ -126,3 +126,19 @@ fn a_turn_opens_the_billing_month_of_the_call_that_booked_it() {
     server.at(3_772_800.0);
     client.check("RL.FIXED k 10 1mo COST 4", "1 10 3 2678400000 2678400000");
 }
+
+/// Some numbers are stored in a byte that is also a record's code.
+#[test]
+fn a_queue_reads_back_under_any_numbers() {
+    let (_server, mut client) = Server::start();
+    for size in 1..300 {
+        for rule in [
+            format!("GCRA 7 1s BURST {size}"),
+            format!("TOKEN {size} 7 1s"),
+            format!("FIXED {size} 1s"),
+        ] {
+            let take = format!("RL.TAKE {size} '{rule}' COST {size} RESERVE 1h");
+            assert!(client.pipeline([&take; 3]).iter().all(|reply| reply.five()[0] == 0), "{rule}");
+        }
+    }
+}

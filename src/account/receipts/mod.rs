@@ -16,7 +16,7 @@ use super::leases::Leases;
 use crate::error::Result;
 use crate::stored::{Draft, Fields, Layout, Put, Row, Table, ensure_intact};
 use crate::units::{Instant, Span};
-use receipt::{COLUMN_FIELDS, DRAW, FIRST_COLUMN, LAPSE, TURN};
+use receipt::{COLUMN_FIELDS, DRAW, FIRST_COLUMN, LAPSE, SETTLED, TURN};
 
 pub const MAX_RECEIPTS: usize = 10_000;
 
@@ -109,19 +109,18 @@ impl<'a> Receipts<'a> {
     pub fn count(&self) -> (usize, usize) {
         let mut live = self.table.column(LAPSE);
         live.retain(|field| receipt::lapse(*field) > self.at);
-        (live.len(), live.iter().filter(|field| *field & 1 == 1).count())
+        (live.len(), live.iter().filter(|field| *field & SETTLED != 0).count())
     }
 
-    /// Says whether an unsettled receipt had to be dropped early to make room.
-    pub(super) fn add(&mut self, receipt: &Receipt, leases: Option<&Leases>) -> bool {
+    /// Adds the receipts of one call, and returns how many unsettled ones had to go early for them.
+    pub(super) fn add(&mut self, receipts: &[Receipt], leases: Option<&Leases>) -> u64 {
         self.drop_lapsed();
-        self.last_lapse = self.last_lapse.max(receipt.lapse.ceil(Span::SECOND));
-        let is_full = self.table.len() == MAX_RECEIPTS;
-        let dropped = is_full && self.displace(receipt, leases);
-        if !is_full {
-            self.table.push(receipt.to_row());
-        }
-        self.note_rank(receipt);
+        self.last_lapse = self.last_lapse.max(receipts[0].lapse.ceil(Span::SECOND));
+        let (fitting, others) =
+            receipts.split_at(receipts.len().min(MAX_RECEIPTS - self.table.len()));
+        let dropped = if others.is_empty() { 0 } else { self.displace(others, leases) };
+        fitting.iter().for_each(|receipt| self.table.push(receipt.to_row()));
+        self.note_rank(&receipts[0]);
         dropped
     }
 
@@ -129,13 +128,13 @@ impl<'a> Receipts<'a> {
     pub fn settle(&mut self, (row, receipt): &Found) {
         let mut fields = self.table.row(*row);
         (fields[LAPSE], fields[DRAW + 1]) =
-            (fields[LAPSE] | 1, receipt.draw.map_or(0, |draw| draw.units));
+            (fields[LAPSE] | SETTLED, receipt.draw.map_or(0, |draw| draw.units));
         self.table.set(*row, fields);
         self.spare = 0;
     }
 
     /// Keeps an unsettled receipt until at least then.
-    pub fn keep(&mut self, row: usize, until: Instant) {
+    pub(super) fn keep(&mut self, row: usize, until: Instant) {
         let until = until.ceil(Span::SECOND);
         if until > receipt::lapse(self.table.get(row, LAPSE)) {
             self.table.set_field(row, LAPSE, until.seconds() << 1);

@@ -19,11 +19,15 @@ use crate::account::limit::MAX_LIMITS;
 use crate::stored::Row;
 use crate::units::{Instant, MAX_COUNT, Span};
 
+pub const ID: usize = 0;
 pub const TURN: usize = 1;
 pub const LAPSE: usize = 2;
 pub const DRAW: usize = 4;
 pub const FIRST_COLUMN: usize = 7;
 pub const COLUMN_FIELDS: usize = 4;
+
+/// The bit of the [`LAPSE`] field.
+pub const SETTLED: u64 = 1;
 
 /// The note of a shadow limit that would have refused.
 const SKIPPED: u64 = 2;
@@ -117,8 +121,8 @@ impl Receipt {
 
     /// Damage reads as some receipt with every field in range.
     pub(super) fn from_row(row: &[u64]) -> Self {
-        let mut receipt = Self::new(Id(row[0]), instant(row[TURN]), row[3].min(MAX_COUNT));
-        (receipt.lapse, receipt.is_settled) = (lapse(row[LAPSE]), row[LAPSE] & 1 == 1);
+        let mut receipt = Self::new(Id(row[ID]), instant(row[TURN]), row[3].min(MAX_COUNT));
+        (receipt.lapse, receipt.is_settled) = (lapse(row[LAPSE]), row[LAPSE] & SETTLED != 0);
         let [units, cost] = [row[DRAW + 1], row[DRAW + 2]].map(|count| count.min(MAX_COUNT));
         receipt.draw = (row[DRAW] > 0).then_some(Draw { grant: row[DRAW], units, cost });
         for (column, &[units, lag, note, credited]) in (0..).zip(row[FIRST_COLUMN..].as_chunks().0)

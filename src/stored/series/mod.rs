@@ -85,6 +85,7 @@ impl<'a> Series<'a> {
         ensure_intact(agrees).map(|()| series)
     }
 
+    /// What follows a series must start with a code, or it could be taken for [`code::BLOCKS`].
     pub fn read(fields: &mut Fields<'a>, has_extra: bool) -> Result<Self> {
         let (units, base, newest) = (fields.units()?, fields.number()?, fields.instant()?);
         let table = Table::read(fields, if has_extra { 4 } else { 2 }, false, MAX_ENTRIES)?;
@@ -312,6 +313,7 @@ impl<'a> Series<'a> {
                 self.time(len - 1),
             ),
         };
+        self.first_block.take_if(|rows| *rows >= len);
         self.table.truncate(len);
     }
 
