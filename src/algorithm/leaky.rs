@@ -4,8 +4,8 @@
 //! before it have left. So callers who wait for their turns leave in order, at the bucket's rate.
 //!
 //! **State.** The level. When the rate rises, the level would empty before the turns that it has
-//! handed out. So a second bucket, the *backlog*, starts where those end, and takes every later charge
-//! at the new rate. It goes once it has emptied.
+//! handed out. So at any change of rate a second bucket, the *backlog*, starts where those end, and takes every later charge
+//! at that call's rate. It goes once it has emptied.
 //!
 //! ```text
 //! | level | [code | backlog] |
@@ -61,12 +61,11 @@ impl Algorithm for Leaky {
 
     fn set_numbers(&mut self, numbers: Numbers) {
         let (turn, period) = (self.lapses_at(), self.level.own().period());
-        let rate =
-            self.backlog.as_deref().map_or(0, |backlog| backlog.numbers().rate).max(numbers.rate);
-        let rises = numbers.rate > self.numbers().rate;
+        let has_backlog = self.backlog.is_some() || numbers.rate != self.numbers().rate;
         self.level.set_numbers(numbers);
-        if let Some(turn) = turn.filter(|_| rises) {
-            self.backlog = Some(Bucket::with_level(Numbers::of(rate), period, turn, 0).into());
+        if let Some(turn) = turn.filter(|_| has_backlog) {
+            self.backlog =
+                Some(Bucket::with_level(Numbers::of(numbers.rate), period, turn, 0).into());
         }
     }
 

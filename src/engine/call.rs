@@ -288,7 +288,11 @@ fn waits_for_own_turn(keys: &[OpenKey], now: Instant) -> bool {
 
 /// Charges every limit, now or at the call's `turn`, and leaves a receipt.
 fn charge<A>(key: &mut OpenKey, turn: Option<Instant>, request: &Request<A>) -> Result<Effect> {
-    if !key.is_work || key.is_settled() || key.account.banned_until().is_some() {
+    if !key.is_work
+        || key.is_settled()
+        || key.is_suspended()
+        || key.account.banned_until().is_some()
+    {
         return Ok(Effect::None);
     }
     let (now, account) = (key.account.now, &mut key.account);
@@ -332,9 +336,6 @@ fn leave_receipt(
     charges: &[(usize, Option<Charged>)],
     draws: &[Draw],
 ) -> Result<Effect> {
-    if demands.iter().all(|demand| demand.gauge == Gauge::Closed) {
-        return Ok(Effect::None);
-    }
     let mut receipt = Receipt::new(id, turn, *granted);
     // Even a repeat writes the key, so that `WAIT` covers the first charge.
     receipt.lapse = account.receipts_mut().time().max(turn) + keep;

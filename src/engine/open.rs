@@ -28,6 +28,12 @@ impl OpenKey<'_> {
         Self { account, prior: Vec::new(), demands, anchor: None, granted: 0, is_work: false }
     }
 
+    /// Whether the plan has enforced limits, and all are limits of 0.
+    pub fn is_suspended(&self) -> bool {
+        let enforced = || self.demands.iter().filter(|demand| !demand.limit.shadow);
+        enforced().next().is_some() && enforced().all(|demand| demand.gauge == Gauge::Closed)
+    }
+
     pub fn is_settled(&self) -> bool {
         self.prior.iter().any(|(_, receipt)| receipt.is_settled)
     }
@@ -82,7 +88,11 @@ impl<'a> Demand<'a> {
             (account.draw(self.limit, meter, self.cost, self.cover), self.cover.credited());
         let (mut at, meter) = (turn.unwrap_or(account.now), &mut account.meters[meter]);
         if units > credited {
-            at = meter.charge(units - credited, turn, self.terms)?;
+            match meter.charge(units - credited, turn, self.terms) {
+                // A shadow holds as much as it can, and never fails a call.
+                Err(error) if !self.limit.shadow => return Err(error),
+                charged => at = charged.unwrap_or(at),
+            }
             if !self.limit.marks.is_empty() {
                 self.warned = meter.warn(self.limit, at, self.terms);
             }

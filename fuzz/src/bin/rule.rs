@@ -3,7 +3,7 @@
 
 #![no_main]
 
-use ratelimit_fuzz::{Reply, lawful_call, with_memory};
+use ratelimit_fuzz::{Reply, Session, lawful_call, with_memory};
 
 libfuzzer_sys::fuzz_target!(|plan: &[u8]| with_memory(|memory| {
     let mut take = |key: &[u8], plan: &[u8]| {
