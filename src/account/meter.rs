@@ -197,6 +197,11 @@ impl<'a> Meter<'a> {
         self.tickets.as_deref().map_or(0, Tickets::units)
     }
 
+    /// Of its tickets.
+    pub(super) fn first_turn(&self) -> Option<Instant> {
+        self.tickets.as_deref().map(Tickets::first_turn)
+    }
+
     pub fn last_turn(&self) -> Option<Instant> {
         self.tickets.as_deref().and_then(Tickets::last_turn).or(self.fixed_turn)
     }

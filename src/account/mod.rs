@@ -183,7 +183,14 @@ impl<'a> Account<'a> {
         let (now, mut any) = (self.now, self.version_1.take().is_some());
         for meter in self.meters.iter_mut().filter(|meter| meter.is_live(now)) {
             meter.open(meter.numbers(), now, None);
-            any |= meter.refund(2 * MAX_IN_USE, None);
+            if !meter.refund(2 * MAX_IN_USE, None) {
+                continue;
+            }
+            any = true;
+            // A surplus of those charges would now come out of later calls' units.
+            if let (Some(receipts), Some(column)) = (&mut self.receipts, meter.column) {
+                receipts.forgive(column, meter.first_turn());
+            }
         }
         if let Some(ban) = self.ban.as_mut().filter(|ban| ban.count > 0) {
             (*ban, any) = (Ban::until(ban.until), true);
@@ -311,7 +318,7 @@ impl<'a> Account<'a> {
         {
             let charges = receipts.clone().filter_map(|receipt| receipt.charge(meter.column?)?);
             let mut surpluses: Vec<_> =
-                charges.map(|charged| (charged.units - charged.credited, charged)).collect();
+                charges.map(|charged| (charged.units - charged.off_meter, charged)).collect();
             surpluses.retain(|(units, _)| *units > 0);
             // `LEAKY` gives back only its newest turn.
             surpluses.sort_unstable_by_key(|(_, charged)| std::cmp::Reverse(charged.at));

@@ -4,8 +4,8 @@
 //! before it have left. So callers who wait for their turns leave in order, at the bucket's rate.
 //!
 //! **State.** The level. When the rate rises, the level would empty before the turns that it has
-//! handed out. So at any change of rate a second bucket, the *backlog*, starts where those end, and takes every later charge
-//! at that call's rate. It goes once it has emptied.
+//! handed out. So at any change of rate a second bucket, the *backlog*, starts where those end, and
+//! takes every later charge at that call's rate. It goes once it has emptied.
 //!
 //! ```text
 //! | level | [code | backlog] |

@@ -116,17 +116,18 @@ pub fn grant<C: Client>(module: &Module, client: &mut C, args: &[C::Arg]) -> Res
         }
         _ => return Err(wrong_arity("key id amount [FOR duration]")),
     };
-    let (cost, now) = (grammar::cost("amount", amount)?, client.now());
+    let invalid = || {
+        Error::invalid(
+            "amount",
+            amount,
+            "one count above 0 and up to 10^15, in whole units, as in 500 or tokens=2000000",
+        )
+    };
+    let (cost, now) = (grammar::cost("amount", amount).map_err(|_| invalid())?, client.now());
     let (unit, amount) = match (cost.plain, &cost.named[..]) {
         (Some(count @ 1..), []) => (None, count),
         (None, &[(unit, count @ 1..)]) => (Some(unit), count),
-        _ => {
-            return Err(Error::invalid(
-                "amount",
-                amount,
-                "one count above 0, as in 500 or tokens=2000000",
-            ));
-        }
+        _ => return Err(invalid()),
     };
     let until = length.map(|length| now + length);
     let (id, lapse) = (grammar::id(id.as_ref())?.into(), until.unwrap_or(Instant::NEVER));

@@ -68,8 +68,18 @@ fn split(text: &[u8]) -> (Option<&[u8]>, Option<&[u8]>) {
 /// `text` is no plan, for this `error`. It may be a mistake that has a better explanation.
 #[cold]
 fn explain(text: &[u8], policies: &Policies, error: Error) -> Error {
-    let first = words::split(&text[..text.len().min(MAX_PLAN_BYTES)]).next().unwrap_or_default();
-    let first = first.split(|byte| matches!(byte, b',' | b';')).next().unwrap_or(first);
+    let text = &text[..text.len().min(MAX_PLAN_BYTES)];
+    let word = words::split(text).next().unwrap_or_default();
+    if let Some(name) = word.strip_suffix(b":") {
+        return match words::name("name", name) {
+            Err(invalid) => invalid,
+            Ok(_) if words::trim(text) == word => {
+                error.followed_by("quote the name and its limits as one argument")
+            }
+            Ok(_) => error,
+        };
+    }
+    let first = word.split(|byte| matches!(byte, b',' | b';')).next().unwrap_or(word);
     if policies.find(first).is_none() || Family::named(first).is_some() || split(text).0.is_some() {
         return error;
     }
@@ -95,6 +105,10 @@ impl Plans for Module {
                 let cure = "quote the whole rule as one argument, as in \"GCRA 10 1s\"";
                 Error::new(format_args!("{} alone is no rule; {cure}", Quoted(name)))
             }
+            _ if words::is(name, "unlimited") => self
+                .policies()
+                .unknown(name)
+                .followed_by("a rule for no limit is FIXED unlimited 1d"),
             [b'0'..=b'9', ..] => {
                 self.policies().unknown(name).followed_by("a rate is one argument, as in 1000/hour")
             }

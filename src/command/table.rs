@@ -294,7 +294,7 @@ pub const COMMANDS: &[Command] = &[
         name: "rl.reset",
         action: Action::Reset,
         summary: "Forgets a key's usage, and keeps everything else.",
-        complexity: "That of a refund, for each meter",
+        complexity: "O(N) for N receipts",
         since: "0.3.0",
         arity: 2,
         class: FREES,

@@ -127,7 +127,8 @@ fn open<'a, A>(
     if let Some(plan) = assigned.find_map(|text| request.plans.assigned(text)) {
         _ = charge.assigned.set(plan);
     } else if charge.plan().is_empty() {
-        return Err(request.plans.unknown(charge.name.unwrap_or_default()));
+        let missing = assignment.and_then(|assignment| assignment.plans().next()).or(charge.name);
+        return Err(request.plans.unknown(missing.unwrap_or_default()));
     }
     key.prior = request.idempotency.map_or_else(Vec::new, |given| account.receipts_of(given.id));
     // An id gets a receipt on every key of its call, so that a cost of 0 can be settled later.

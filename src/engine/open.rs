@@ -97,7 +97,7 @@ impl<'a> Demand<'a> {
                 self.warned = meter.warn(self.limit, at, self.terms);
             }
         }
-        Ok((Charged { units, at, credited }, draws))
+        Ok((Charged { units, at, off_meter: credited }, draws))
     }
 }
 

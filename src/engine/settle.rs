@@ -44,9 +44,9 @@ pub fn settle<A>(key: &mut OpenKey, cost: &Cost, request: &Request<A>) -> Result
         match (paid, charged) {
             // A shadow limit that would have refused the work is charged for none of it.
             (Some(_), None) => {}
-            // The credit has had its share of the surplus.
-            (Some(Paid { turn, .. }), Some(charged)) if demand.cost + charged.credited < units => {
-                let surplus = units - demand.cost - charged.credited;
+            // The units that the meter doesn't hold are the first of the surplus.
+            (Some(Paid { turn, .. }), Some(charged)) if demand.cost + charged.off_meter < units => {
+                let surplus = units - demand.cost - charged.off_meter;
                 account.meters[meter].give_back(&[(surplus, charged)], turn > now || limit.shadow);
             }
             // An overrun is charged now, even past the limit. A key that is full of meters still

@@ -178,3 +178,27 @@ fn a_read_that_changes_with_time_tells_clients_not_to_cache_it() {
     }
     assert_eq!(tips("rl.policy|help"), "");
 }
+
+#[test]
+fn a_slip_in_quoting_or_naming_is_told_its_cure() {
+    let (_server, mut client) = Server::start();
+    client.check("CONFIG SET ratelimit.policies 'pro: 5/s'", "OK");
+    client.check("RL.ASSIGN gone api pro", "OK");
+    client.check("CONFIG SET ratelimit.policies ''", "OK");
+    for (call, advice) in [
+        ("RL.TAKE k '/api/v1: 5/minute'", "invalid name '/api/v1'"),
+        ("RL.TAKE k 'api:search: 5/minute'", "invalid name 'api:search'"),
+        ("RL.TAKE k api: 10/minute", "quote the name and its limits"),
+        ("RL.TAKE k GCRA 10 1s", "quote the whole rule"),
+        ("RL.TAKE k '10/minute 100/hour'", "a comma before each further limit"),
+        ("RL.TAKE k 5/s COST tokens=8000 usd=5", "one COST with commas"),
+        ("RL.GCRA k 5/s COST tokens=8000 usd=5", "one COST with commas"),
+        ("RL.ASSIGN k api unlimited FOR 1d", "FIXED unlimited 1d"),
+        ("RL.ASSIGN k api 'FIXED 2000 1mo FOR 1d'", "after the plan's quotes"),
+        ("RL.GRANT k order 9.99", "in whole units"),
+        ("RL.TAKE gone api", "unknown policy 'pro'"),
+    ] {
+        client.check_error(call, advice);
+    }
+    client.check("EXISTS k", "0");
+}

@@ -16,7 +16,7 @@ use super::leases::Leases;
 use crate::error::Result;
 use crate::stored::{Draft, Fields, Layout, Put, Row, Table, ensure_intact};
 use crate::units::{Instant, Span};
-use receipt::{COLUMN_FIELDS, DRAW, FIRST_COLUMN, LAPSE, SETTLED, TURN};
+use receipt::{COLUMN_FIELDS, DRAW, FIRST_COLUMN, LAPSE, OFF_METER, SETTLED, TURN};
 
 pub const MAX_RECEIPTS: usize = 10_000;
 
@@ -156,6 +156,21 @@ impl<'a> Receipts<'a> {
         }
         (self.last_lapse, self.spare) = (self.last_lapse.min(last_lapse), 0);
         voided
+    }
+
+    /// Notes that the meter of `column` no longer holds its charges, but for its tickets from that turn on.
+    pub(super) fn forgive(&mut self, column: u8, first_ticket: Option<Instant>) {
+        let start = FIRST_COLUMN + usize::from(column) * COLUMN_FIELDS;
+        let [units, turns, lapses] = [start, TURN, LAPSE].map(|field| self.table.column(field));
+        for row in 0..units.len() {
+            let is_open = lapses[row] & SETTLED == 0 && receipt::lapse(lapses[row]) > self.at;
+            if is_open
+                && units[row] > 1
+                && first_ticket.is_none_or(|first| turns[row] < first.micros())
+            {
+                self.table.set_field(row, start + OFF_METER, units[row] - 1);
+            }
+        }
     }
 
     /// Forgets what was charged in a column that passes to another meter.

@@ -4,7 +4,7 @@
 //! | id | turn | lapse in seconds x 2, plus 1 if settled | granted | draw | column | column | ...
 //!
 //! a draw:    | the grant's serial, or 0 | units | the call's cost in their unit |
-//! a column:  | units + 1, or 0 if not charged | the charge's time - turn | note | units on credit |
+//! a column:  | units + 1, or 0 if not charged | the charge's time - turn | note | units off the meter |
 //! ```
 //!
 //! Most fields are always 0 and so take no bytes: a plan of three limits with costs of 1, 8,000 and
@@ -25,6 +25,8 @@ pub const LAPSE: usize = 2;
 pub const DRAW: usize = 4;
 pub const FIRST_COLUMN: usize = 7;
 pub const COLUMN_FIELDS: usize = 4;
+/// Within a column.
+pub const OFF_METER: usize = 3;
 
 /// The bit of the [`LAPSE`] field.
 pub const SETTLED: u64 = 1;
@@ -67,8 +69,8 @@ pub struct Receipt {
 pub struct Charged {
     pub units: u64,
     pub at: Instant,
-    /// How many of the units were paid from credit, and not charged to the meter.
-    pub credited: u64,
+    /// How many of the units the meter doesn't hold: credit paid for them, or `RL.RESET` forgave them.
+    pub off_meter: u64,
 }
 
 /// What a call drew from one grant.
@@ -107,8 +109,8 @@ impl Receipt {
         row.extend(self.draw.map_or([0; 3], |Draw { grant, units, cost }| [grant, units, cost]));
         for (column, charged) in &self.charges {
             let fields = match *charged {
-                Some(Charged { units, at, credited }) => {
-                    [units + 1, at.since(self.turn).micros(), 0, credited]
+                Some(Charged { units, at, off_meter }) => {
+                    [units + 1, at.since(self.turn).micros(), 0, off_meter]
                 }
                 None => [1, 0, SKIPPED, 0],
             };
@@ -125,13 +127,13 @@ impl Receipt {
         (receipt.lapse, receipt.is_settled) = (lapse(row[LAPSE]), row[LAPSE] & SETTLED != 0);
         let [units, cost] = [row[DRAW + 1], row[DRAW + 2]].map(|count| count.min(MAX_COUNT));
         receipt.draw = (row[DRAW] > 0).then_some(Draw { grant: row[DRAW], units, cost });
-        for (column, &[units, lag, note, credited]) in (0..).zip(row[FIRST_COLUMN..].as_chunks().0)
+        for (column, &[units, lag, note, off_meter]) in (0..).zip(row[FIRST_COLUMN..].as_chunks().0)
         {
             // Release 0.2 made the note odd if the refill that brought the turn covered the charge too.
             let at =
                 instant(receipt.turn.micros().saturating_add(lag)) - Span::from_micros(note & 1);
             let cost = units.saturating_sub(1).min(MAX_COUNT);
-            let charged = Charged { units: cost, at, credited: credited.min(cost) };
+            let charged = Charged { units: cost, at, off_meter: off_meter.min(cost) };
             if units > 0 && !receipt.charges.is_full() {
                 receipt.charges.push((column, (units > 1 || note < SKIPPED).then_some(charged)));
             }

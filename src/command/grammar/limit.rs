@@ -2,7 +2,7 @@
 
 use arrayvec::ArrayVec;
 
-use super::options::{OPTIONS, Options};
+use super::options::{OPTIONS, Options, unknown_option};
 use crate::account::{Limit, MAX_LEASES, MAX_MARKS, Penalty};
 use crate::algorithm::{Anchor, Calendar, Kind, Period, Rule, Zone};
 use crate::command::zones::Zones;
@@ -222,8 +222,10 @@ impl<'a, W: AsRef<[u8]>> Reader<'a, '_, W> {
                 "it on a FIXED limit, as in FIXED 1000 1mo CREDIT WARN 80%",
             ))
         } else if self.call.is_some() {
-            Err(Error::invalid("option", word, format_args!("{own}OF, BAN, SHADOW, {OPTIONS}")))
-        } else if Family::named(word).is_some() {
+            Err(unknown_option(word, format_args!("{own}OF, BAN, SHADOW, {OPTIONS}")))
+        } else if is(word, "FOR") {
+            Err(Error::invalid("option", word, "it after the plan's quotes"))
+        } else if Family::named(word).is_some() || word.contains(&b'/') {
             Err(Error::invalid("option", word, "a comma before each further limit"))
         } else {
             Err(Error::invalid("option", word, format_args!("{own}OF, BAN or SHADOW")))

@@ -1,5 +1,7 @@
 //! The options that belong to a call and not to its limits.
 
+use std::fmt::Display;
+
 use crate::account::Id;
 use crate::algorithm::Anchor;
 use crate::engine::{Cost, Idempotency, Op};
@@ -130,7 +132,18 @@ fn unknown(word: &[u8]) -> Error {
         );
         return Error::new(problem);
     }
-    Error::invalid("option", word, OPTIONS)
+    unknown_option(word, OPTIONS)
+}
+
+/// The error for a `word` that is none of the `accepted` options.
+#[cold]
+pub fn unknown_option(word: &[u8], accepted: impl Display) -> Error {
+    match word.get(..MAX_COST_BYTES).unwrap_or(word).contains(&b'=') {
+        true => {
+            Error::invalid("option", word, "one COST with commas, as in COST tokens=8000,usd=5")
+        }
+        false => Error::invalid("option", word, accepted),
+    }
 }
 
 /// The id of a piece of work, or of a grant.
