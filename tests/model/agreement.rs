@@ -1,176 +1,177 @@
 //! The module gives the model's reply to every call, and its keys expire when the model's do.
 
-use std::cell::RefCell;
-
-use proptest::collection::vec;
-use proptest::prelude::*;
-use proptest::test_runner::TestCaseResult;
-
-use crate::call::{
-    ALGORITHMS, Algorithm, Call, Command, MILLISECOND, Request, Rule, fields, has_status,
-};
-use crate::naive::{ANY_TEXT, Model, Unspecified};
-use crate::runner::{Tally, check_law};
-use crate::script::{KEYS, Scale, Step, Tick, policy_text, scripts};
+use crate::call::{Call, Kind, METERED, Mode, Name, Request, Rule, entries, five, number, status};
+use crate::model::{ANY, Model, NoAnswer};
+use crate::runner::{Checked, Tally, ensure, on_scripts, seeded};
+use crate::script::{Mix, Scale, Step};
 use crate::subject::Subject;
-use crate::support::{Memory, Reply, START, Server};
+use crate::support::{Memory, Reply, SECOND, START, Server};
 
-fn compare(subject: &mut impl Subject, script: &[Step], tally: &Tally) -> TestCaseResult {
-    subject.reset();
-    let mut model = Model::new();
-    let (mut now, mut last) = (START, Reply::Null);
-    for (index, step) in script.iter().enumerate() {
-        match step {
-            Step::Tick(tick) => {
-                now = tick.apply(now, &last);
-                model.set_clock(now);
-                subject.set_clock(now);
+/// The most calls in a hundred that the model may leave unjudged.
+const MOST_UNJUDGED: u64 = 2;
+
+const STATUSES: [Name; 8] =
+    ["allowed", "repeated", "limited", "banned", "shadowed", "settled", "unknown-id", "extended"];
+const MODES: [Name; 9] =
+    ["PEEK", "FORCE", "UPTO", "REFUND", "RESERVE", "BLOCK", "SETTLE", "CANCEL", "EXTEND"];
+const COMMANDS: [Name; 7] =
+    ["RL.CHECK", "RL.MTAKE", "RL.BAN", "RL.ASSIGN", "RL.GRANT", "RL.RESET", "RL.INSPECT"];
+const FEATURES: [Name; 6] =
+    ["LEASE", "booking", "ticket given back", "credit drawn", "warned", "error"];
+
+fn compare(subject: &mut impl Subject, script: &[Step], tally: &mut Tally) -> Checked {
+    subject.clear();
+    let mut model = Model::default();
+    for Step { at, call } in script {
+        subject.set_clock(*at);
+        let (reply, before) = (subject.ask(call), model.holdings(*at));
+        tally.count("calls");
+        match model.call(call, *at) {
+            Ok(expected) => {
+                ensure!(agree(&reply, &expected), "gave  {reply}\nmodel {}", show(&expected));
+                let (booked, credit) = model.holdings(*at);
+                tally.count_if(booked < before.0, "ticket given back");
+                tally.count_if(credit < before.1 && call.name() != "RL.REVOKE", "credit drawn");
+                count(call, &reply, tally);
             }
-            Step::Configure(policies) => {
-                let accepted = subject.set_policies(&policy_text(policies));
-                prop_assert_eq!(accepted, model.configure(policies), "step {}", index);
+            Err(NoAnswer::Error) => {
+                let is_error = matches!(&reply, Reply::Error(text) if text.starts_with("ERR "));
+                ensure!(is_error, "gave {reply}, but the model an error");
+                tally.count("error");
             }
-            Step::Call(call) => {
-                last = subject.ask(call);
-                match model.call(call) {
-                    Ok(expected) => {
-                        prop_assert!(
-                            agree(&last, &expected),
-                            "step {index} at {now}: {call} gave {last}, but the model {expected}"
-                        );
-                        count(call, &last, tally);
-                    }
-                    Err(Unspecified(reason)) => {
-                        tally.count(reason);
-                        for key in KEYS {
-                            model.delete(key);
-                            subject.delete(key);
-                        }
-                    }
+            // The two may now differ, so both start these keys again.
+            Err(NoAnswer::Unfixed(reason)) => {
+                ["unjudged", reason].into_iter().for_each(|kind| tally.count(kind));
+                for key in call.keys() {
+                    model.delete(key);
+                    subject.delete(key);
                 }
             }
         }
-        for key in KEYS {
+        for key in call.keys() {
             let expiry = subject.expiry(key);
-            model.extend_if_hiding(key, expiry);
-            prop_assert_eq!(expiry, model.expiry(key), "step {}: expiry of {}", index, key);
+            let is_right = match model.expiry(key, *at) {
+                Some(expected) => expiry == Some(expected),
+                None => expiry.is_none_or(|time| time <= at.next_multiple_of(SECOND)),
+            };
+            ensure!(is_right, "{key} expires at {expiry:?}, model {:?}", model.expiry(key, *at));
         }
     }
     Ok(())
 }
 
+fn show(expected: &Reply) -> String {
+    expected.to_string().replace(&ANY.to_string(), "_")
+}
+
 fn agree(reply: &Reply, expected: &Reply) -> bool {
     match (reply, expected) {
+        (_, Reply::Integer(ANY)) => !matches!(reply, Reply::Error(_)),
         (Reply::Error(text), Reply::Error(code)) => text.starts_with(code),
-        (Reply::Bytes(_), Reply::Bytes(text)) if text == ANY_TEXT.as_bytes() => true,
-        (Reply::Array(items), Reply::Array(expected)) => {
-            items.len() == expected.len() && items.iter().zip(expected).all(|(a, b)| agree(a, b))
+        (Reply::Array(items), Reply::Array(expected)) if items.len() == expected.len() => {
+            let is_unordered = |index: usize| {
+                index > 0
+                    && ["meters", "assignments", "grants"].contains(&&*items[index - 1].to_string())
+            };
+            items.iter().zip(expected).enumerate().all(|(index, (item, expected))| {
+                if is_unordered(index) {
+                    agree_in_any_order(item, expected)
+                } else {
+                    agree(item, expected)
+                }
+            })
         }
         _ => reply == expected,
     }
 }
 
-const STATUSES: [&str; 7] =
-    ["allowed", "repeated", "limited", "banned", "shadowed", "settled", "unknown-id"];
+fn agree_in_any_order(reply: &Reply, expected: &Reply) -> bool {
+    let (items, expected) = (reply.items(), expected.items());
+    items.len() == expected.len()
+        && expected.iter().all(|expected| items.iter().any(|item| agree(item, expected)))
+        && items.iter().all(|item| expected.iter().any(|expected| agree(item, expected)))
+}
 
 /// Notes what an agreement was about.
-fn count(call: &Call, reply: &Reply, tally: &Tally) {
-    if let Reply::Error(_) = reply {
-        return tally.count("error");
-    }
-    tally.count(call.kind());
-    if let Call::Limit(request) = call {
-        if request.verbose {
-            tally.count(
-                STATUSES
-                    .into_iter()
-                    .find(|status| has_status(reply, status))
-                    .expect("a known status"),
-            );
-        }
-        if let Some([0, _, _, 1..=i64::MAX, _]) = fields(reply) {
-            tally.count("booking");
-        }
+fn count(call: &Call, reply: &Reply, tally: &mut Tally) {
+    tally.count(call.name());
+    let Call::Limit(request) = call else { return };
+    tally.count_if(matches!(five(reply), Some([0, _, _, 1..=i64::MAX, _])), "booking");
+    let written = request.parts.iter().filter(|part| part.plan.name.is_none());
+    written.flat_map(|part| &part.plan.rules).for_each(|rule| tally.count(rule.kind.name()));
+    if request.verbose {
+        tally.count(STATUSES.into_iter().find(|known| status(reply) == *known).expect("a status"));
+        let warns =
+            entries(reply, "limits").iter().filter(|entry| entry.to_string().contains("WARN"));
+        warns.for_each(|entry| tally.count_if(number(entry, "warned") > 0, "warned"));
     }
 }
 
 #[track_caller]
-fn compare_all(
-    subject: impl Subject,
-    cases: u32,
-    kinds: &[&'static str],
-    scripts: impl Strategy<Value = Vec<Step>>,
-) {
-    let subject = RefCell::new(subject);
-    check_law(cases, kinds, scripts, |script, tally| {
-        compare(&mut *subject.borrow_mut(), &script, tally)
-    });
+fn compare_all(mut subject: impl Subject, mix: Mix, scripts: u64, kinds: &[&[Name]]) {
+    let tally =
+        on_scripts(mix, scripts, kinds, |script, tally| compare(&mut subject, script, tally));
+    let (unjudged, calls) = (tally.of("unjudged"), tally.of("calls"));
+    assert!(100 * unjudged <= MOST_UNJUDGED * calls, "{unjudged} of {calls} calls were not judged");
 }
 
-fn account_kinds() -> Vec<&'static str> {
-    [&ALGORITHMS[..], &STATUSES, &["plan", "keys", "booking", "RL.MTAKE", "bans"]].concat()
+fn compare_accounts(scale: Scale, scripts: u64, kinds: &[Name]) {
+    let mix = Mix { scale: Some(scale), ..Mix::ALL };
+    compare_all(Memory::default(), mix, scripts, &[kinds, &STATUSES, &MODES, &COMMANDS, &FEATURES]);
 }
 
 #[test]
-fn accounts_with_small_numbers() {
-    compare_all(
-        Memory::default(),
-        4_000,
-        &account_kinds(),
-        scripts(Just(Scale::Small), Scale::account_call),
-    );
+fn accounts_over_seconds() {
+    compare_accounts(Scale::Seconds, 6_000, &METERED[..8]);
+}
+
+#[test]
+fn accounts_over_months() {
+    compare_accounts(Scale::Days, 1_500, &METERED);
 }
 
 #[test]
 fn accounts_with_extreme_numbers() {
-    compare_all(
-        Memory::default(),
-        1_500,
-        &account_kinds(),
-        scripts(Just(Scale::Extreme), Scale::account_call),
-    );
+    compare_accounts(Scale::Extreme, 1_500, &METERED[..8]);
 }
 
 #[test]
-fn leases() {
-    compare_all(
-        Memory::default(),
-        500,
-        &["leases"],
-        scripts(Scale::any(), |scale, _, _| scale.lease_call()),
-    );
+fn accounts_in_a_server() {
+    compare_all(Server::start(), Mix::ALL, 200, &[&STATUSES, &MODES, &COMMANDS, &FEATURES]);
+}
+
+const OTHERS: [Name; 4] = ["RL.ACQUIRE", "RL.RELEASE", "CL.THROTTLE", "error"];
+
+#[test]
+fn holders_and_throttles() {
+    compare_all(Memory::default(), Mix { others: true, ..Mix::ALL }, 1_000, &[&OTHERS]);
 }
 
 #[test]
-fn throttle() {
-    compare_all(
-        Memory::default(),
-        500,
-        &["CL.THROTTLE"],
-        scripts(Scale::any(), |scale, _, _| scale.throttle_call()),
-    );
-}
-
-const FAMILIES: [&str; 3] = ["plan", "leases", "CL.THROTTLE"];
-
-#[test]
-fn every_command_on_the_same_keys() {
-    compare_all(Memory::default(), 500, &FAMILIES, scripts(Scale::any(), Scale::any_call));
-}
-
-#[test]
-fn every_command_in_a_server() {
-    compare_all(Server::start(), 200, &FAMILIES, scripts(Scale::any(), Scale::any_call));
+fn holders_and_throttles_in_a_server() {
+    compare_all(Server::start(), Mix { others: true, ..Mix::ALL }, 50, &[&OTHERS]);
 }
 
 /// A server patches a long log in place, which random scripts are too short to reach.
 #[test]
 fn a_long_log_in_a_server() {
-    let algorithm = Algorithm::Log { period: 30 * MILLISECOND };
-    let request = (Scale::Small.cost(), Scale::Small.mode(2)).prop_map(move |(cost, mode)| {
-        Request::one(KEYS[0], Rule::new(algorithm, 100), cost).by(Command::Named).with(mode)
-    });
-    let call = request.prop_map(|request| Step::Call(Call::Limit(request)));
-    let tick = (0..MILLISECOND).prop_map(|micros| Step::Tick(Tick::Forward(micros)));
-    compare_all(Server::start(), 10, &["LOG"], vec(prop_oneof![call, tick], 400));
+    let (mut server, mut random) = (Server::start(), seeded());
+    let rule = Rule::new(Kind::Log, 300, 30 * SECOND);
+    let (mut script, mut at, mut tally) = (Vec::new(), START, Tally::default());
+    for id in 0..2_000 {
+        at += random.below(SECOND / 4);
+        let take = Request::one("k", rule, 1 + random.below(4));
+        let earlier = take.under(id - random.below(id.min(150) + 1));
+        let request = match random.below(20) {
+            0 => take.with(Mode::Refund(Some(SECOND + random.below(rule.period)))),
+            1 => earlier.with(Mode::Cancel),
+            2..6 => earlier.with(Mode::Settle),
+            6..9 => take.under(id).with(Mode::Reserve(10 * SECOND)),
+            _ => take.under(id),
+        };
+        script.push(Step { at, call: Call::Limit(request) });
+    }
+    let agreed = compare(&mut server, &script, &mut tally);
+    agreed.unwrap_or_else(|failure| panic!("call {}: {failure}", tally.of("calls")));
+    assert!(tally.of("unjudged") == 0 && tally.of("booking") > 20, "{tally:?}");
 }

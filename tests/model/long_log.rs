@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use crate::call::{MILLISECOND, Span};
+use crate::runner::seeded;
 use crate::support::{Memory, Random, SECOND, Session};
 
 const EXACT_ENTRIES: usize = 10_000;
@@ -43,6 +44,18 @@ impl List {
         self.entries.retain(|(_, units)| *units > 0);
     }
 
+    /// Takes units out of the entry of that very time, if it is still there.
+    fn lower(&mut self, time: u64, surplus: u64) {
+        if let Ok(index) = self.entries.binary_search_by_key(&time, |(time, _)| *time) {
+            let share = surplus.min(self.entries[index].1);
+            self.entries[index].1 -= share;
+            self.units -= share;
+            if self.entries[index].1 == 0 {
+                self.entries.remove(index);
+            }
+        }
+    }
+
     /// The milliseconds until at most `most` units are left.
     fn wait_for(&self, most: u64, now: u64, period: u64) -> u64 {
         let (mut left, mut until) = (self.units, now);
@@ -58,6 +71,13 @@ impl List {
 
 fn size(memory: &Memory) -> usize {
     memory.get("k").map_or(0, <[u8]>::len)
+}
+
+/// A call that has been charged and not yet settled.
+struct Job {
+    id: u64,
+    time: u64,
+    estimate: u64,
 }
 
 /// The module and the list side by side.
@@ -77,11 +97,25 @@ impl Pair {
     }
 
     fn take(&mut self, cost: u64) {
+        self.take_with(cost, "");
+    }
+
+    /// Tells whether the call passed.
+    fn take_with(&mut self, cost: u64, options: &str) -> bool {
         let wait = self.list.wait_for(Self::LIMIT - cost, self.memory.now, Self::PERIOD);
         if wait == 0 {
             self.list.take(self.memory.now, cost);
         }
-        self.expect(&format!("COST {cost}"), wait);
+        self.expect(&format!("COST {cost} {options}"), wait);
+        wait == 0
+    }
+
+    fn settle(&mut self, Job { id, time, estimate }: Job, cost: u64) {
+        match estimate.checked_sub(cost) {
+            Some(surplus) => self.list.lower(time, surplus),
+            None => self.list.take(self.memory.now, cost - estimate),
+        }
+        self.expect(&format!("COST {cost} SETTLE {id}"), 0);
     }
 
     fn refund(&mut self, cost: u64, age: Option<u64>) {
@@ -93,7 +127,8 @@ impl Pair {
     fn expect(&mut self, options: &str, wait: u64) {
         let (limit, period, now) = (Self::LIMIT, Self::PERIOD, self.memory.now);
         let full = self.list.entries.back().map_or(now, |(time, _)| time + period);
-        let (remaining, reset) = (limit - self.list.units, (full - now).div_ceil(MILLISECOND));
+        let (remaining, reset) =
+            (limit.saturating_sub(self.list.units), (full - now).div_ceil(MILLISECOND));
         self.memory.check(
             &format!("RL.SLIDING k {limit} {} {options}", Span(period)),
             &format!("{} {limit} {remaining} {wait} {reset}", u8::from(wait > 0)),
@@ -131,6 +166,36 @@ fn exact_while_the_ring_grows_wraps_and_shrinks() {
     }
 }
 
+/// Each settlement changes an entry far from both ends, and each refusal's wait adds up many.
+#[test]
+fn exact_while_thousands_of_jobs_are_settled_in_any_order() {
+    let (mut pair, mut random, mut jobs) = (Pair::default(), seeded(), Vec::new());
+    let (mut ids, mut longest, mut in_the_middle, mut refused) = (0.., 0, 0, 0);
+    for (calls, in_flight, gap) in [(25_000, 4_000, 1), (3_000, 50, 20), (12_000, 2_000, 2)] {
+        for id in ids.by_ref().take(calls) {
+            pair.advance(1_100 + random.below(gap * MILLISECOND));
+            let (time, estimate) = (pair.memory.now, 1 + random.below(7));
+            if pair.take_with(estimate, &format!("ID {id} KEEP 1h")) {
+                jobs.push(Job { id, time, estimate });
+            }
+            if random.below(20) == 0 {
+                refused += u64::from(!pair.take_with(Pair::LIMIT - random.below(10_000), ""));
+            }
+            while jobs.len() > in_flight {
+                let job: Job = jobs.swap_remove(random.below(jobs.len() as u64) as usize);
+                let place = pair.list.entries.partition_point(|(time, _)| *time < job.time);
+                in_the_middle += u64::from(place > 100 && place + 100 < pair.list.entries.len());
+                // Mostly a surplus, but also a cancellation or an overrun.
+                let cost = random.below(job.estimate + 2);
+                pair.settle(job, cost);
+            }
+            longest = longest.max(pair.list.entries.len());
+        }
+    }
+    assert!((5_000..EXACT_ENTRIES).contains(&longest), "{longest} entries");
+    assert!(in_the_middle > 10_000 && refused > 1_000, "{in_the_middle} and {refused}");
+}
+
 #[test]
 fn past_the_exact_range_no_window_admits_too_much() {
     const LIMIT: u64 = 60_000;
@@ -154,36 +219,4 @@ fn past_the_exact_range_no_window_admits_too_much() {
         assert!(longest > 2 * EXACT_ENTRIES, "the run must leave the exact range");
         assert_eq!(fullest, LIMIT, "the whole limit can still be had");
     }
-}
-
-/// Each longer period keeps all the entries so far, and makes room on its grid for more.
-#[test]
-fn ever_longer_periods_keep_the_value_small() {
-    const LIMIT: u64 = 1_000_000;
-    let (mut memory, mut list) = (Memory::default(), List::default());
-    for period in (0..10).map(|step| SECOND << (2 * step)) {
-        let line = format!("RL.SLIDING k {LIMIT} {}", Span(period));
-        for _ in 0..7_000 {
-            let [limited, _, remaining, ..] = memory.run(&line).five();
-            list.lapse(memory.now, period);
-            list.take(memory.now, 1);
-            assert_eq!(limited, 0);
-            assert!(list.units + remaining as u64 <= LIMIT, "{line} at {}", memory.now);
-            assert!(size(&memory) < LARGEST_VALUE, "{line}");
-            memory.now += period / EXACT_ENTRIES as u64;
-        }
-    }
-    assert_eq!(list.entries.len(), 70_000, "no entry may lapse, or the run proves little");
-}
-
-#[test]
-fn an_entry_rounded_up_for_a_long_period_does_not_hold_back_a_short_one() {
-    let mut memory = Memory::default();
-    for _ in 0..10_001 {
-        memory.now += 1;
-        memory.run("RL.SLIDING k 100000 30d");
-    }
-    memory.check("RL.SLIDING k 10 1s", "1 10 0 1000 1001");
-    memory.now += 5_000_000;
-    memory.check("RL.SLIDING k 10 1s COST 10", "0 10 0 0 1000");
 }

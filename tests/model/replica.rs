@@ -1,6 +1,7 @@
 //! A replica without the module, fed only the replicated writes, holds the primary's bytes.
 
 use crate::call::MILLISECOND;
+use crate::runner::seeded;
 use crate::support::{Connection, Random, Reply, Server, Session};
 
 const PLAN: &str =
@@ -22,10 +23,15 @@ fn next_call(random: &mut Random, ids: &mut u64) -> String {
         // A cost that widens every receipt.
         960 => format!("{take} COST tokens=70000 ID wide{ids}"),
         961..980 => format!("RL.SLIDING k {} 20s FORCE", 1 + random.below(5_000)),
-        980..995 => {
+        980..984 => format!("{take} EXTEND {earlier} KEEP 30s"),
+        984..986 => format!("RL.GRANT k grant{} 40 FOR 20s", random.below(200)),
+        986..990 => format!("RL.TAKE k 'api: FIXED 5 5s CREDIT WARN 80%' COST 3 ID credit{ids}"),
+        990..995 => {
             format!("RL.TAKE k 'FIXED 1 {}ms' RESERVE 1s ID turn{ids}", 100 + random.below(14))
         }
         995 => "RL.BAN k 5ms".into(),
+        996 => "RL.ASSIGN k api 'FIXED 9 5s CREDIT'".into(),
+        997 => "RL.UNASSIGN k api".into(),
         _ => "RL.UNBAN k".into(),
     }
 }
@@ -40,8 +46,7 @@ fn through_many_receipts_leases_and_long_logs_in_one_key() {
     let (_replica, mut reader) =
         Server::builder().without_module().replica_of(&primary).start().connected();
     reader.catch_up_with(&mut client);
-    let seed = std::env::var("PROPTEST_RNG_SEED").map_or(1, |seed| seed.parse().expect("a number"));
-    let (mut random, mut ids, mut most) = (Random(seed), 0, [0; 3]);
+    let (mut random, mut ids, mut most) = (seeded(), 0, [0; 3]);
     // The account grows, goes round its rings, shrinks, and grows again.
     for (calls, gap) in [(12_000, 4), (1_000, 200), (3_000, 10)] {
         for call in 0..calls {

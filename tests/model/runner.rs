@@ -1,116 +1,140 @@
-//! The seeded runner, and the count that keeps a law from passing without being tried.
+//! Tries a test on seeded scripts, shortens one that fails, and counts what the test really met.
 
-use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::fmt::Debug;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed, TestCaseResult, TestRunner};
+use crate::call::{Call, Name, Request};
+use crate::script::{Mix, Step, script, text};
+use crate::support::Random;
 
-use crate::call::{ALGORITHMS, Call};
-use crate::script::{Scale, Step, policy_text, scripts};
-use crate::subject::Subject;
-use crate::support::{Memory, Reply};
+/// Each kind of case must come up once in so many scripts.
+const RAREST: u64 = 50;
 
-/// Each kind of case must come up once in so many random cases.
-const RAREST: u32 = 50;
+pub type Checked = Result<(), String>;
 
-/// Runs `test` on so many cases, unless `PROPTEST_CASES` says otherwise. Returns how many it ran.
-#[track_caller]
-fn for_all<S: Strategy>(cases: u32, strategy: S, test: impl Fn(S::Value) -> TestCaseResult) -> u32 {
-    // Left to itself, proptest would spend minutes shrinking a script.
-    let mut config = Config {
-        failure_persistence: None,
-        max_shrink_iters: 3_000,
-        max_flat_map_regens: 0,
-        ..Config::default()
+/// Ends a test of one script with a message, unless the condition holds.
+macro_rules! ensure {
+    ($holds:expr, $($message:tt)+) => {
+        if !$holds {
+            return Err(format!($($message)+));
+        }
     };
-    if std::env::var_os("PROPTEST_CASES").is_none() {
-        config.cases = cases;
-    }
-    if config.rng_seed == RngSeed::Random {
-        config.rng_seed = RngSeed::Fixed(1);
-    }
-    let cases = config.cases;
-    if let Err(failure) = TestRunner::new(config).run(&strategy, test) {
-        panic!("{failure}");
-    }
-    cases
+}
+pub(crate) use ensure;
+
+fn setting(name: &str) -> Option<u64> {
+    std::env::var(name).ok().map(|text| text.parse().expect("a number"))
 }
 
-/// How often a law really applied, by the kind of case.
-pub struct Tally(RefCell<BTreeMap<&'static str, u32>>);
+/// The crate's other random tests use proptest, so one variable seeds them all.
+pub fn seeded() -> Random {
+    Random(setting("PROPTEST_RNG_SEED").unwrap_or(1))
+}
+
+/// How often a test really applied, by the kind of case.
+#[derive(Debug, Default)]
+pub struct Tally(pub BTreeMap<Name, u64>);
 
 impl Tally {
-    pub fn count(&self, kind: &'static str) {
-        *self.0.borrow_mut().entry(kind).or_default() += 1;
+    pub fn count(&mut self, kind: Name) {
+        self.count_if(true, kind);
+    }
+
+    pub fn count_if(&mut self, applies: bool, kind: Name) {
+        *self.0.entry(kind).or_default() += u64::from(applies);
+    }
+
+    pub fn of(&self, kind: Name) -> u64 {
+        self.0.get(kind).copied().unwrap_or(0)
     }
 }
 
-/// As [`for_all`], but also fails unless `law` counted enough cases of each of `kinds`.
+/// Runs `test` on so many scripts, and fails unless it counted enough cases of each of `kinds`.
 #[track_caller]
-pub fn check_law<S: Strategy>(
-    cases: u32,
-    kinds: &[&'static str],
-    strategy: S,
-    law: impl Fn(S::Value, &Tally) -> TestCaseResult,
-) {
-    let tally = Tally(RefCell::new(kinds.iter().map(|kind| (*kind, 0)).collect()));
-    let fewest = for_all(cases, strategy, |value| law(value, &tally)).div_ceil(RAREST);
-    let counts = tally.0.into_inner();
-    println!("applied: {counts:?}");
-    for kind in kinds {
-        assert!(counts[kind] >= fewest, "the law met {kind} fewer than {fewest} times");
-    }
-}
-
-/// Tries `law` on random scripts, each on an empty keyspace.
-#[track_caller]
-pub fn on_every_script<T: Debug>(
-    cases: u32,
-    kinds: &[&'static str],
-    scripts: impl Strategy<Value = T>,
-    law: impl Fn(&mut Memory, T, &Tally) -> TestCaseResult,
-) {
-    let memory = RefCell::new(Memory::default());
-    check_law(cases, kinds, scripts, |script, tally| {
-        let memory = &mut *memory.borrow_mut();
-        memory.reset();
-        law(memory, script, tally)
-    });
-}
-
-/// Follows `script`, and leaves each call to `make_call`, which returns its reply.
-pub fn play(
-    memory: &mut Memory,
-    script: &[Step],
-    mut make_call: impl FnMut(&mut Memory, &Call) -> Result<Reply, TestCaseError>,
-) -> TestCaseResult {
-    let mut last = Reply::Null;
-    for step in script {
-        match step {
-            Step::Tick(tick) => memory.set_clock(tick.apply(memory.now, &last)),
-            Step::Configure(policies) => _ = memory.set_policies(&policy_text(policies)),
-            Step::Call(call) => last = make_call(memory, call)?,
+pub fn on_scripts(
+    mix: Mix,
+    scripts: u64,
+    kinds: &[&[Name]],
+    mut test: impl FnMut(&[Step], &mut Tally) -> Checked,
+) -> Tally {
+    let scripts = setting("PROPTEST_CASES").unwrap_or(scripts);
+    let mut run = |script: &[Step], tally: &mut Tally| {
+        catch_unwind(AssertUnwindSafe(|| test(script, tally))).unwrap_or(Err("a panic".into()))
+    };
+    let (mut random, mut tally) = (seeded(), Tally::default());
+    let mut found = vec![]; // TEMP
+    for _ in 0..scripts {
+        let script = script(mix, &mut random);
+        if run(&script, &mut tally).is_err() {
+            let mut failure = |script: &[Step]| run(script, &mut Tally::default()).err();
+            let script = shorten(script, |script| failure(script).is_some());
+            if let Some(most) = setting("MANY") {
+                found.push(format!("{}{}", text(&script), failure(&script).unwrap_or_default()));
+                if found.len() as u64 >= most {
+                    break;
+                }
+                continue;
+            } // TEMP
+            panic!("\n{}{}", text(&script), failure(&script).unwrap_or_default());
         }
     }
-    Ok(())
+    found.sort_by_key(|f| (f.lines().count(), f.len()));
+    for f in &found {
+        println!("@@\n{f}");
+    }
+    assert!(found.is_empty(), "{} failures", found.len()); // TEMP
+    println!("applied: {:?}", tally.0);
+    for kind in kinds.concat() {
+        assert!(tally.of(kind) >= scripts.div_ceil(RAREST), "the test met {kind} too seldom");
+    }
+    tally
 }
 
-/// Tries `law` before each call of random scripts. Whatever it does to the keys is then undone.
-#[track_caller]
-pub fn at_every_call(
-    kinds: &[&'static str],
-    law: impl Fn(&mut Memory, &Call, &Tally) -> TestCaseResult,
-) {
-    on_every_script(600, kinds, scripts(Scale::any(), Scale::any_call), |memory, script, tally| {
-        play(memory, &script, |memory, call| {
-            memory.undoing(|memory| law(memory, call, tally))?;
-            Ok(memory.ask(call))
-        })
-    });
+/// Takes out calls, and pieces of calls, for as long as the script still fails.
+fn shorten(mut script: Vec<Step>, mut fails: impl FnMut(&[Step]) -> bool) -> Vec<Step> {
+    let calls: Vec<_> = (0..script.len()).collect();
+    script.truncate(1 + calls.partition_point(|last| !fails(&script[..=*last])));
+    loop {
+        let before = text(&script);
+        for index in (0..script.len()).rev() {
+            let without = [&script[..index], &script[index + 1..]].concat();
+            let changed = simpler(&script[index].call).into_iter().map(|call| {
+                let mut changed = script.clone();
+                changed[index].call = call;
+                changed
+            });
+            if let Some(shorter) = [without].into_iter().chain(changed).find(|other| fails(other)) {
+                script = shorter;
+            }
+        }
+        if text(&script) == before {
+            return script;
+        }
+    }
 }
 
-pub fn algorithms_and(others: &[&'static str]) -> Vec<&'static str> {
-    [&ALGORITHMS, others].concat()
+/// The call with one key, one limit or one option fewer.
+fn simpler(call: &Call) -> Vec<Call> {
+    let Call::Limit(request) = call else { return vec![] };
+    let mut others = Vec::new();
+    let mut add = |change: &dyn Fn(&mut Request)| {
+        let mut other = request.clone();
+        change(&mut other);
+        others.extend((other.to_string() != request.to_string()).then_some(Call::Limit(other)));
+    };
+    for (key, part) in request.parts.iter().enumerate() {
+        if request.parts.len() > 1 {
+            add(&|other| _ = other.parts.remove(key));
+        }
+        for (index, rule) in part.plan.rules.iter().enumerate() {
+            if part.plan.rules.len() > 1 {
+                add(&|other| _ = other.parts[key].plan.rules.remove(index));
+            }
+            add(&|other| other.parts[key].plan.rules[index] = rule.bare());
+            add(&|other| other.parts[key].plan.name = None);
+        }
+    }
+    add(&|other| (other.keep, other.anchor) = (None, None));
+    add(&|other| other.verbose = false);
+    others
 }

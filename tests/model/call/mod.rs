@@ -1,154 +1,150 @@
-//! Calls as values. Times and durations are microseconds.
+//! Calls as values, so that the model and the laws need no parser. `text` spells them.
 
 mod reply;
 mod text;
 
-pub use reply::{FIELDS, fields, has_status, is_allowance, is_refusal, limits};
-pub use text::{Span, plan_text};
+pub use reply::{FIELDS, entries, five, is_allowed, is_refused, number, status};
+pub use text::{Span, policy_text};
 
 use crate::support::SECOND;
 
 pub const MILLISECOND: u64 = 1_000;
 pub const DAY: u64 = 86_400 * SECOND;
-pub const WEEK: u64 = 7 * DAY;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Window {
-    FirstHit(u64),
-    Aligned(u64),
-    Renew(u64),
+/// The largest count, which a limit may also spell `unlimited`.
+pub const MOST: u64 = 1_000_000_000_000_000;
+
+pub type Name = &'static str;
+
+/// `None` is the plain count.
+pub type Unit = Option<Name>;
+
+/// The day of the month on which months start.
+pub type Anchor = Option<i8>;
+
+/// An algorithm, and for `FIXED` where its windows lie.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    Gcra,
+    Leaky,
+    Token,
+    Log,
+    Counter,
+    /// A window that starts at its first unit.
+    Fixed,
+    Aligned,
+    Renew,
     Month,
+    Lease,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Algorithm {
-    Gcra { count: u64, period: u64 },
-    Leaky { count: u64, period: u64 },
-    Token { refill: u64, period: u64 },
-    Fixed(Window),
-    Log { period: u64 },
-    Counter { period: u64 },
-    Lease { ttl: u64 },
-}
-
-pub const ALGORITHMS: [&str; 6] = ["GCRA", "LEAKY", "TOKEN", "FIXED", "LOG", "COUNTER"];
-
-impl Algorithm {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Gcra { .. } => "GCRA",
-            Self::Leaky { .. } => "LEAKY",
-            Self::Token { .. } => "TOKEN",
-            Self::Fixed(_) => "FIXED",
-            Self::Log { .. } => "LOG",
-            Self::Counter { .. } => "COUNTER",
-            Self::Lease { .. } => "LEASE",
-        }
-    }
-
+impl Kind {
     pub fn is_bucket(self) -> bool {
-        matches!(self, Self::Gcra { .. } | Self::Leaky { .. } | Self::Token { .. })
+        matches!(self, Self::Gcra | Self::Leaky | Self::Token)
     }
 
-    pub fn is_queue(self) -> bool {
-        matches!(self, Self::Leaky { .. })
+    pub fn is_fixed(self) -> bool {
+        matches!(self, Self::Fixed | Self::Aligned | Self::Renew | Self::Month)
     }
 
-    pub fn renews(self) -> bool {
-        matches!(self, Self::Fixed(Window::Renew(_)))
-    }
-
-    pub fn is_lease(self) -> bool {
-        matches!(self, Self::Lease { .. })
-    }
-
-    /// The units that a bucket gets back in each period.
-    pub fn rate(self) -> Option<u64> {
+    pub fn name(self) -> Name {
         match self {
-            Self::Gcra { count, .. } | Self::Leaky { count, .. } => Some(count),
-            Self::Token { refill, .. } => Some(refill),
-            _ => None,
-        }
-    }
-
-    pub fn with_rate(self, rate: u64) -> Self {
-        match self {
-            Self::Gcra { period, .. } => Self::Gcra { count: rate, period },
-            Self::Leaky { period, .. } => Self::Leaky { count: rate, period },
-            Self::Token { period, .. } => Self::Token { refill: rate, period },
-            window => window,
-        }
-    }
-
-    /// A month has none.
-    pub fn period(self) -> Option<u64> {
-        match self {
-            Self::Fixed(Window::Month) => None,
-            Self::Gcra { period, .. }
-            | Self::Leaky { period, .. }
-            | Self::Token { period, .. }
-            | Self::Fixed(
-                Window::FirstHit(period) | Window::Aligned(period) | Window::Renew(period),
-            )
-            | Self::Log { period }
-            | Self::Counter { period }
-            | Self::Lease { ttl: period } => Some(period),
+            Self::Gcra => "GCRA",
+            Self::Leaky => "LEAKY",
+            Self::Token => "TOKEN",
+            Self::Log => "LOG",
+            Self::Counter => "COUNTER",
+            Self::Fixed => "FIXED",
+            Self::Aligned => "ALIGNED",
+            Self::Renew => "RENEW",
+            Self::Month => "month",
+            Self::Lease => "LEASE",
         }
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Penalty {
-    pub length: u64,
-    /// `ESCALATE`.
-    pub longest: Option<u64>,
-}
+/// The names of the kinds that have a meter.
+pub const METERED: [Name; 9] =
+    ["GCRA", "LEAKY", "TOKEN", "LOG", "COUNTER", "FIXED", "ALIGNED", "RENEW", "month"];
 
 /// One limit of a plan.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Rule {
-    pub algorithm: Algorithm,
+    pub kind: Kind,
+    /// In microseconds, as all times are. For a lease it is the `ttl`, and for a month 1.
+    pub period: u64,
     /// The burst, capacity or limit.
     pub limit: u64,
-    pub unit: Option<&'static str>,
-    pub ban: Option<Penalty>,
+    /// What a bucket regains in each period. It is 0 for the other kinds.
+    pub rate: u64,
+    pub anchor: Anchor,
+    pub unit: Unit,
     pub shadow: bool,
+    /// The length, and what `ESCALATE` may raise it to.
+    pub ban: Option<(u64, Option<u64>)>,
+    pub credit: bool,
+    /// In rising order.
+    pub warn: &'static [u64],
 }
 
-/// Rules of one shape share a meter.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Shape(Algorithm, Option<&'static str>, bool);
+pub type Shape = (Kind, u64, Unit, bool);
 
 impl Rule {
-    pub fn new(algorithm: Algorithm, limit: u64) -> Self {
-        Self { algorithm, limit, unit: None, ban: None, shadow: false }
-    }
-
-    /// The rule without `BAN` and `SHADOW`.
-    pub fn plain(self) -> Self {
-        Self { ban: None, shadow: false, ..self }
+    pub fn new(kind: Kind, limit: u64, period: u64) -> Self {
+        let rate = if kind.is_bucket() { limit.max(1) } else { 0 };
+        let (anchor, unit, shadow, ban, credit) = (None, None, false, None, false);
+        Self { kind, period, limit, rate, anchor, unit, shadow, ban, credit, warn: &[] }
     }
 
     pub fn shape(self) -> Shape {
-        match self.algorithm {
-            // A key has one pool of leases.
-            Algorithm::Lease { .. } => Shape(Algorithm::Lease { ttl: 0 }, None, false),
-            algorithm => Shape(algorithm.with_rate(0), self.unit, self.shadow),
-        }
+        // A key has one pool of leases, whatever their `ttl`.
+        let period = if self.kind == Kind::Lease { 0 } else { self.period };
+        (self.kind, period, self.unit, self.shadow)
     }
 
-    pub fn is_closed(self) -> bool {
-        self.limit == 0
+    pub fn numbers(self) -> (u64, u64) {
+        (self.limit, self.rate)
     }
 
-    /// The loosest of each number of two rules of one shape.
+    /// With the higher of each number.
     pub fn loosest(self, other: Self) -> Self {
-        let rate = self.algorithm.rate().max(other.algorithm.rate()).unwrap_or(0);
-        Self {
-            algorithm: self.algorithm.with_rate(rate),
-            limit: self.limit.max(other.limit),
-            ..self
-        }
+        Self { limit: self.limit.max(other.limit), rate: self.rate.max(other.rate), ..self }
+    }
+
+    /// The same meter and numbers, with no ban, credit or warning.
+    pub fn bare(self) -> Self {
+        Self { ban: None, credit: false, warn: &[], ..self }
+    }
+}
+
+/// A name, limits, or both.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Plan {
+    pub name: Option<Name>,
+    pub rules: Vec<Rule>,
+}
+
+impl Plan {
+    pub fn of(rules: &[Rule]) -> Self {
+        Self { name: None, rules: rules.into() }
+    }
+}
+
+/// The counts that a call writes out, the plain one first.
+#[derive(Clone, Debug, Default)]
+pub struct Cost(pub Vec<(Unit, u64)>);
+
+impl Cost {
+    pub fn stated(&self, unit: Unit) -> Option<u64> {
+        self.0.iter().find(|(own, _)| *own == unit).map(|(_, count)| *count)
+    }
+
+    pub fn of(&self, unit: Unit) -> u64 {
+        self.stated(unit).unwrap_or(unit.is_none().into())
+    }
+
+    pub fn is_work(&self) -> bool {
+        self.of(None) > 0 || self.0.iter().any(|(_, count)| *count > 0)
     }
 }
 
@@ -157,181 +153,177 @@ pub enum Mode {
     Take,
     Peek,
     Force,
-    Refund { age: Option<u64> },
+    Upto,
+    Refund(Option<u64>),
     Reserve(u64),
+    /// As in `MULTI`, where no reply can be held.
     Block(u64),
-    UpTo,
     Settle,
     Cancel,
+    Extend,
 }
 
 impl Mode {
+    pub fn waits(self) -> bool {
+        matches!(self, Self::Reserve(_) | Self::Block(_))
+    }
+
     pub fn settles(self) -> bool {
         matches!(self, Self::Settle | Self::Cancel)
     }
 
-    /// How long the call will wait for its turn. `BLOCK` behaves as it does in `MULTI`.
-    pub fn patience(self) -> Option<u64> {
+    /// Whether the call asks for units, and doesn't give them back or follow up an earlier call.
+    pub fn takes(self) -> bool {
+        !matches!(self, Self::Refund(_) | Self::Settle | Self::Cancel | Self::Extend)
+    }
+
+    pub fn name(self) -> Name {
         match self {
-            Self::Reserve(patience) => Some(patience),
-            Self::Block(_) => Some(0),
-            _ => None,
+            Self::Take => "take",
+            Self::Peek => "PEEK",
+            Self::Force => "FORCE",
+            Self::Upto => "UPTO",
+            Self::Refund(_) => "REFUND",
+            Self::Reserve(_) => "RESERVE",
+            Self::Block(_) => "BLOCK",
+            Self::Settle => "SETTLE",
+            Self::Cancel => "CANCEL",
+            Self::Extend => "EXTEND",
         }
     }
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct Cost {
-    pub plain: Option<u64>,
-    pub named: Vec<(&'static str, u64)>,
-}
-
-impl Cost {
-    /// So many of whatever `rule` counts.
-    pub fn of(rule: Rule, count: u64) -> Self {
-        match rule.unit {
-            None => Self { plain: Some(count), named: vec![] },
-            Some(unit) => Self { plain: None, named: vec![(unit, count)] },
-        }
-    }
-
-    pub fn stated_for(&self, rule: Rule) -> Option<u64> {
-        let named = |unit| self.named.iter().find(|(name, _)| *name == unit).map(|named| named.1);
-        rule.unit.map_or(self.plain, named)
-    }
-
-    /// What a charge costs `rule`.
-    pub fn to(&self, rule: Rule) -> u64 {
-        self.stated_for(rule).unwrap_or(rule.unit.is_none().into())
-    }
-
-    fn is_stated(&self) -> bool {
-        self.plain.is_some() || !self.named.is_empty()
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct Charge {
-    pub key: &'static str,
-    pub plan: Vec<Rule>,
-    /// If there is one, it stands in place of the plan.
-    pub policy: Option<&'static str>,
-    pub cost: Cost,
-}
-
+/// The command to use, where more than one can say the same.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Command {
-    /// `RL.GCRA` or a relative, whichever the one rule calls for.
-    Named,
+pub enum Spelling {
+    /// `RL.GCRA` and its relatives.
+    Words,
     Take,
     Check,
     CheckReadOnly,
+    /// One key of an `RL.MTAKE`. It is written as an `RL.TAKE`.
+    Many,
 }
 
-/// A call to a limiting command.
+/// What a request asks of one key.
+#[derive(Clone, Debug)]
+pub struct Part {
+    pub key: Name,
+    pub plan: Plan,
+    pub cost: Cost,
+}
+
 #[derive(Clone, Debug)]
 pub struct Request {
-    pub command: Command,
-    pub charges: Vec<Charge>,
+    pub spelling: Spelling,
+    pub parts: Vec<Part>,
     pub mode: Mode,
-    pub id: Option<usize>,
+    pub id: Option<u64>,
     pub keep: Option<u64>,
+    pub anchor: Anchor,
     pub verbose: bool,
 }
 
 impl Request {
-    pub fn take(key: &'static str, plan: &[Rule], cost: Cost) -> Self {
-        let charges = vec![Charge { key, plan: plan.into(), policy: None, cost }];
-        Self {
-            command: Command::Take,
-            charges,
-            mode: Mode::Take,
-            id: None,
-            keep: None,
-            verbose: false,
-        }
+    pub fn take(key: Name, plan: Plan, cost: Cost) -> Self {
+        let (parts, mode) = (vec![Part { key, plan, cost }], Mode::Take);
+        let (id, keep, anchor) = (None, None, None);
+        Self { spelling: Spelling::Take, parts, mode, id, keep, anchor, verbose: false }
     }
 
-    /// `RL.TAKE` of one rule.
-    pub fn one(key: &'static str, rule: Rule, count: u64) -> Self {
-        Self::take(key, &[rule], Cost::of(rule, count))
+    /// Takes `cost` of the rule's unit, and nothing else.
+    pub fn one(key: Name, rule: Rule, cost: u64) -> Self {
+        let plain = rule.unit.map(|_| (None, 0));
+        let cost = Cost(plain.into_iter().chain([(rule.unit, cost)]).collect());
+        Self::take(key, Plan::of(&[rule]), cost)
     }
 
     pub fn with(&self, mode: Mode) -> Self {
-        Self { mode, keep: self.keep.filter(|_| !mode.settles()), ..self.clone() }
+        Self { mode, ..self.clone() }
     }
 
-    pub fn by(&self, command: Command) -> Self {
-        Self { command, ..self.clone() }
+    pub fn under(&self, id: u64) -> Self {
+        Self { id: Some(id), ..self.clone() }
     }
 
     pub fn verbosely(&self) -> Self {
         Self { verbose: true, ..self.clone() }
     }
 
-    pub fn peeks(&self) -> bool {
-        self.mode == Mode::Peek || self.command == Command::CheckReadOnly
+    pub fn is_work(&self) -> bool {
+        self.parts.iter().any(|part| part.cost.is_work())
     }
 
-    /// For a tally.
-    pub fn kind(&self) -> &'static str {
-        match (&self.charges[..], &self.charges[0].plan[..]) {
-            ([Charge { policy: Some(_), .. }], _) => "policy",
-            ([_], [rule]) => rule.algorithm.name(),
-            ([_], _) => "plan",
-            _ => "keys",
-        }
+    pub fn is_check(&self) -> bool {
+        self.parts.len() > 1 || matches!(self.spelling, Spelling::Check | Spelling::CheckReadOnly)
     }
-
-    /// The key, rule and cost of a call with one limit that has a meter.
-    pub fn only(&self) -> Option<(&'static str, Rule, u64)> {
-        match (&self.charges[..], &self.charges[0].plan[..]) {
-            ([Charge { key, policy: None, cost, .. }], &[rule]) if !rule.algorithm.is_lease() => {
-                Some((key, rule, cost.to(rule)))
-            }
-            _ => None,
-        }
-    }
-
-    /// The same call, for work that no script has done.
-    pub fn anew(&self) -> Self {
-        Self { id: self.id.map(|_| usize::MAX), ..self.clone() }
-    }
-
-    /// Each rule with its charge, in the order of a verbose reply.
-    pub fn rules(&self) -> impl Iterator<Item = (&Charge, Rule)> {
-        self.charges.iter().flat_map(|charge| charge.plan.iter().map(move |rule| (charge, *rule)))
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Throttle {
-    pub max_burst: i64,
-    pub count: i64,
-    pub seconds: i64,
-    pub quantity: i64,
 }
 
 #[derive(Clone, Debug)]
 pub enum Call {
     Limit(Request),
-    TakeMany(Vec<Rule>, Vec<&'static str>),
-    Ban(&'static str, u64),
-    Unban(&'static str),
-    Acquire { key: &'static str, limit: u64, ttl: u64, holder: &'static str },
-    Release { key: &'static str, holder: &'static str },
-    Throttle(&'static str, Throttle),
+    TakeMany(Plan, Vec<Name>),
+    Ban(Name, u64),
+    Unban(Name),
+    Assign { key: Name, name: Name, plan: Plan, anchor: Anchor, length: Option<u64> },
+    Unassign { key: Name, name: Name, temporary: bool },
+    Grant { key: Name, id: u64, unit: Unit, amount: u64, length: Option<u64> },
+    Revoke(Name, u64),
+    Reset(Name),
+    Inspect(Name),
+    Policies(Vec<Plan>),
+    Acquire { key: Name, limit: u64, ttl: u64, holder: Name },
+    Release { key: Name, holder: Name },
+    Throttle { key: Name, max_burst: i64, count: i64, seconds: i64, quantity: i64 },
 }
 
 impl Call {
-    /// For a tally.
-    pub fn kind(&self) -> &'static str {
+    pub fn plans(&mut self) -> Vec<&mut Plan> {
         match self {
-            Self::Limit(request) => request.kind(),
+            Self::Limit(request) => request.parts.iter_mut().map(|part| &mut part.plan).collect(),
+            Self::TakeMany(plan, _) | Self::Assign { plan, .. } => vec![plan],
+            Self::Policies(plans) => plans.iter_mut().collect(),
+            _ => vec![],
+        }
+    }
+
+    pub fn keys(&self) -> Vec<Name> {
+        match *self {
+            Self::Limit(ref request) => request.parts.iter().map(|part| part.key).collect(),
+            Self::TakeMany(_, ref keys) => keys.clone(),
+            Self::Policies(_) => vec![],
+            Self::Ban(key, _)
+            | Self::Unban(key)
+            | Self::Assign { key, .. }
+            | Self::Unassign { key, .. }
+            | Self::Grant { key, .. }
+            | Self::Revoke(key, _)
+            | Self::Reset(key)
+            | Self::Inspect(key)
+            | Self::Acquire { key, .. }
+            | Self::Release { key, .. }
+            | Self::Throttle { key, .. } => vec![key],
+        }
+    }
+
+    /// What a tally counts it as.
+    pub fn name(&self) -> Name {
+        match self {
+            Self::Limit(request) if request.parts.len() > 1 => "RL.CHECK",
+            Self::Limit(request) => request.mode.name(),
             Self::TakeMany(..) => "RL.MTAKE",
-            Self::Ban(..) | Self::Unban(_) => "bans",
-            Self::Acquire { .. } | Self::Release { .. } => "leases",
-            Self::Throttle(..) => "CL.THROTTLE",
+            Self::Ban(..) => "RL.BAN",
+            Self::Unban(_) => "RL.UNBAN",
+            Self::Assign { .. } => "RL.ASSIGN",
+            Self::Unassign { .. } => "RL.UNASSIGN",
+            Self::Grant { .. } => "RL.GRANT",
+            Self::Revoke(..) => "RL.REVOKE",
+            Self::Reset(_) => "RL.RESET",
+            Self::Inspect(_) => "RL.INSPECT",
+            Self::Policies(_) => "CONFIG",
+            Self::Acquire { .. } => "RL.ACQUIRE",
+            Self::Release { .. } => "RL.RELEASE",
+            Self::Throttle { .. } => "CL.THROTTLE",
         }
     }
 }
