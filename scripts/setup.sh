@@ -139,19 +139,36 @@ need_node_exporter() {
   apt_unpack node-exporter prometheus-node-exporter || give_up "apt, with Debian's prometheus-node-exporter"
 }
 
-# A virtual environment with the pinned packages, and with ours built and installed as a user's is.
-need_python() {
-  local venv=$TOOLS/venv pins=clients/python/requirements-dev.txt
+# Makes $TOOLS/$1 with the pins in $2, and installs our package there as a user's is. The rest is a
+# command that prints the path of a Python.
+client_venv() {
+  local venv=$TOOLS/$1 pins=clients/python/$2 python
   local install=("$venv/bin/pip" install --quiet --disable-pip-version-check)
-  if ! { cmp -s $pins "$venv/pins" && "$venv/bin/python" -c ''; }; then
-    has_python || { apt_install python3-venv && has_python; } || give_up "Python 3.11 or later, with venv"
+  shift 2
+  if ! { cmp -s "$pins" "$venv/pins" && "$venv/bin/python" -c ''; }; then
+    python=$("$@")
     say "installing $pins into $venv"
-    python3 -m venv --clear "$venv"
-    "${install[@]}" --requirement $pins
-    cp $pins "$venv/pins"
+    "$python" -m venv --clear "$venv"
+    "${install[@]}" --requirement "$pins"
+    cp "$pins" "$venv/pins"
   fi
   "${install[@]}" --force-reinstall --no-build-isolation --no-deps ./clients/python
 }
+
+system_python() {
+  has_python || { apt_install python3-venv && has_python; } || give_up "Python 3.11 or later, with venv"
+  command -v python3
+}
+
+oldest_python() {
+  conda_install python-3.10 python=3.10.22 || give_up "micromamba, mamba or conda"
+  echo "$TOOLS/python-3.10/bin/python"
+}
+
+need_python() { client_venv venv requirements-dev.txt system_python; }
+
+# The oldest Python and redis-py that the package supports.
+need_oldest_python() { client_venv venv-oldest requirements-oldest.txt oldest_python; }
 
 need_valgrind() {
   have valgrind || apt_install valgrind || give_up valgrind

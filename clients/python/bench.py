@@ -49,15 +49,17 @@ def contenders(server: Any, runner: asyncio.Runner, workload: str) -> list[dict[
         options["prefetch"] = 100
 
     def hit(strategy: str, uri: str) -> Run:
-        return in_a_loop(partial(STRATEGIES[strategy](storage_from_string(uri)).hit, item))
+        return in_a_loop(
+            partial(STRATEGIES[strategy](storage_from_string(uri, socket_timeout=60)).hit, item)
+        )
 
-    take = Limiter(server.client(), on_failure="closed").take
+    take = Limiter(server.client(), on_failure="closed", timeout=60).take
     thread = {
         "`limits`": hit("fixed-window", uri),
         "`Limiter`": in_a_loop(partial(take, **options)),
     }
     if workload == "plain":
-        thread["`Limiter`, verbose"] = in_a_loop(partial(take, verbose=True, **options))
+        thread["`Limiter`, not verbose"] = in_a_loop(partial(take, verbose=False, **options))
         thread["`limits` on our storage"] = hit("fixed-window", f"ratelimit+{uri}")
 
     storage = storage_from_string(f"async+{uri}", implementation="redispy")
@@ -67,6 +69,9 @@ def contenders(server: Any, runner: asyncio.Runner, workload: str) -> list[dict[
         "`limits.aio`": in_tasks(runner, partial(their_hit, item)),
         "`AsyncLimiter`": in_tasks(runner, partial(our_take, **options)),
     }
+    if workload == "plain":
+        brief = partial(our_take, verbose=False, **options)
+        tasks["`AsyncLimiter`, not verbose"] = in_tasks(runner, brief)
     return [thread, tasks]
 
 

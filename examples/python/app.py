@@ -30,14 +30,10 @@ def account(scope: Scope) -> str:
     return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
-def by_address(scope: Scope) -> str:
-    return f"api:{client_address(scope)}"
-
-
 def by_account(scope: Scope) -> str:
     """Guesses at one account share a limit, wherever they come from."""
-    name = account(scope)
-    return f"login:{name}" if name else f"nameless-login:{client_address(scope)}"
+    # No account's name has a capital, so none can pass for an address.
+    return account(scope) or f"Nameless:{client_address(scope)}"
 
 
 async def hello(_: Request) -> Response:
@@ -51,7 +47,9 @@ def limited(path: str, plan: str, key: Callable[[Scope], str]) -> Route:
     return Route(path, hello, middleware=[limit])
 
 
-app = Starlette(routes=[limited("/", "api", by_address), limited("/login", "login", by_account)])
+app = Starlette(
+    routes=[limited("/", "api", client_address), limited("/login", "login", by_account)]
+)
 
 if __name__ == "__main__":
     # By default uvicorn believes X-Forwarded-For from loopback. Behind a proxy, turn

@@ -91,7 +91,7 @@ fn a_refusal_for_tokens_charges_nothing_and_calls_no_model() {
 fn a_third_stream_is_refused_until_a_client_leaves() {
     let site = start("open");
     let [_staying, leaving] = [(); 2].map(|()| open_stream(&site, "7 9", 100));
-    assert_eq!(complete(&site, "1", 1).summary(), "429 limit=2 remaining=0 reset=600 retry=600");
+    assert_eq!(complete(&site, "1", 1).summary(), "429 limit=2 remaining=0 reset=1 retry=1");
     assert_eq!(left(&site), [3, 800, 0]);
 
     drop(leaving);
@@ -120,7 +120,7 @@ fn a_late_settlement_leaves_the_next_window_alone() {
 }
 
 #[test]
-fn a_completion_is_delivered_even_if_it_cannot_be_settled() {
+fn a_completion_is_delivered_in_an_outage_and_settled_after_it() {
     let site = start("closed");
     let mut stream = open_stream(&site, "1 1", 600);
     site.set_policies("");
@@ -128,6 +128,8 @@ fn a_completion_is_delivered_even_if_it_cannot_be_settled() {
     stream.read_past("hello");
     wait_until("the failure is logged", || site.app.log().contains("no rate limit verdict"));
     assert_eq!(left(&site), [4, 400, 1]);
+    site.set_policies(&format!("llm: {}", LIMITS.join(", ")));
+    settles_to(&site, 4, 998);
 }
 
 #[test]

@@ -80,7 +80,8 @@ fn passes_ids_as_data(example: Example) {
     for id in ids {
         let key = match example {
             Example::Gateway => format!("tenant:{id}"),
-            _ => format!("login:{id}"),
+            Example::Nginx => format!("login:{id}"),
+            _ => format!("ratelimit:login:{id}"),
         };
         assert_eq!(redis.call(&[b"EXISTS", key.as_bytes()]).integer(), 1, "{key:?}");
     }
@@ -134,6 +135,7 @@ fn outlives_a_hung_redis(example: Example) {
 
 fn treats_an_error_as_a_failure(example: Example) {
     let site = Site::start(example, PATIENT, "FIXED 5 1m");
+    site.visit(); // The packages take a plan that has never worked for a mistake.
     site.set_policies("");
     assert_eq!(site.visit().summary(), "503");
     assert!(site.app.log().contains("policy"), "the log says why");
@@ -145,7 +147,8 @@ fn ignores_forwarded_for(example: Example) {
         ["X-Forwarded-For: 192.0.2.1", "X-Real-IP: 192.0.2.2", "Forwarded: for=192.0.2.3"];
     let statuses = headers.map(|header| http::send(site.app.port, "GET /", &[header], "").status);
     assert_eq!(statuses, [200, 429, 429]);
-    site.redis.connect().check("KEYS *", "api:127.0.0.1");
+    let prefix = if example == Example::Nginx { "" } else { "ratelimit:" };
+    site.redis.connect().check("KEYS *", &format!("{prefix}api:127.0.0.1"));
 }
 
 fn waits_for_its_turn_in_a_leaky_queue(example: Example) {

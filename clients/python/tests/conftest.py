@@ -1,12 +1,14 @@
+import subprocess
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
-from types import SimpleNamespace
+from inspect import iscoroutinefunction
+from pathlib import Path
 
 import pytest
 from anyio.from_thread import start_blocking_portal
 
 from redis_ratelimit import AsyncLimiter, Limiter
-from servers import PATIENCE, Cluster, Server
+from servers import PATIENCE, Cluster, FrozenServer, Server
 
 
 @pytest.fixture
@@ -17,6 +19,20 @@ def anyio_backend():
 @pytest.fixture
 def server():
     with closing(Server()) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def clock_library(tmp_path_factory):
+    source = Path(__file__).parents[3] / "tests/support/fake-clock.c"
+    library = tmp_path_factory.mktemp("clock") / "clock.so"
+    subprocess.run(["cc", "-O2", "-shared", "-fPIC", "-o", library, source, "-ldl"], check=True)
+    return library
+
+
+@pytest.fixture
+def frozen(clock_library, tmp_path):
+    with closing(FrozenServer(clock_library, tmp_path / "clock")) as server:
         yield server
 
 
@@ -47,31 +63,31 @@ def connect(request):
     with ExitStack() as stack:
 
         def connect(backend, on_failure="closed", client=None, timeout=PATIENCE, **options):
+            options |= {"on_failure": on_failure, "timeout": timeout}
             if request.param == "sync":
                 redis = stack.enter_context(backend.client(**client or {}))
-                return Limiter(redis, on_failure=on_failure, **options)
+                return stack.enter_context(closing(Limiter(redis, **options)))
             portal = stack.enter_context(start_blocking_portal())
-            redis = backend.async_client(**client or {})
-            stack.callback(portal.call, redis.aclose)
-            limiter = AsyncLimiter(redis, on_failure=on_failure, timeout=timeout, **options)
+            limiter = AsyncLimiter(backend.async_client(**client or {}), **options)
+            stack.callback(portal.call, limiter.aclose)
             return Blocking(limiter, portal)
 
         yield connect
 
 
 class Blocking:
-    def __init__(self, limiter, portal):
-        self.limiter, self.portal = limiter, portal
+    """An AsyncLimiter or an AsyncCharge, with the methods of its sync twin."""
 
-    def take(self, *args, **options):
-        return self.portal.call(partial(self.limiter.take, *args, **options))
+    def __init__(self, twin, portal):
+        self.twin, self.portal = twin, portal
 
-    def wait(self, *args, **options):
-        return self.portal.call(partial(self.limiter.wait, *args, **options))
+    def __getattr__(self, name):
+        found = getattr(self.twin, "aclose" if name == "close" else name)
+        if not iscoroutinefunction(found):
+            return found
+        return lambda *args, **options: self.portal.call(partial(found, *args, **options))
 
     @contextmanager
     def charge(self, *args, **options):
-        charging = self.limiter.charge(*args, **options)
-        with self.portal.wrap_async_context_manager(charging) as charge:
-            settle = partial(self.portal.call, charge.settle)
-            yield SimpleNamespace(decision=charge.decision, settle=settle)
+        with self.portal.wrap_async_context_manager(self.twin.charge(*args, **options)) as charge:
+            yield Blocking(charge, self.portal)

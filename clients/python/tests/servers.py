@@ -5,10 +5,12 @@ import itertools
 import os
 import signal
 import socket
+import struct
 import subprocess
 import tempfile
 import time
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import redis
 import redis.asyncio
@@ -16,7 +18,8 @@ import redis.asyncio
 HOST = "127.0.0.1"
 PATIENCE = 120
 # Below the ephemeral range, so that no connection takes the port of a server that is not up yet.
-PORTS = (10_000 + n % 2000 for n in itertools.count(os.getpid() * 400))
+FIRST_PORT = int(os.environ.get("FIRST_PORT", "10000"))
+PORTS = (FIRST_PORT + n % 2000 for n in itertools.count(os.getpid() * 400))
 
 
 def wait_until(condition):
@@ -34,6 +37,8 @@ def free_port():
 
 
 class Server:
+    environment = None
+
     def __init__(self, *config):
         self.directory = tempfile.TemporaryDirectory()
         self.config = config
@@ -45,14 +50,18 @@ class Server:
         self.process = subprocess.Popen(
             [
                 os.environ.get("REDIS_SERVER", "redis-server"),
+                *self.arguments(),
                 *("--bind", HOST, "--port", str(self.port), "--unixsocket", "socket"),
-                *("--loadmodule", os.environ["RATELIMIT_MODULE"], "--save", "", "--logfile", "log"),
-                *self.config,
+                *("--logfile", "log"),
             ],
             cwd=self.directory.name,
+            env=self.environment,
         )
         atexit.register(self.process.kill)  # In case a cluster fails halfway through its start.
         wait_until(self._answers)
+
+    def arguments(self):
+        return "--loadmodule", os.environ["RATELIMIT_MODULE"], "--save", "", *self.config
 
     def _answers(self):
         if self.process.poll() is not None:
@@ -113,6 +122,84 @@ class Server:
 
     def repeats(self):
         return self.admin.info("ratelimit")["ratelimit_repeated"]
+
+    def waiting(self):
+        return self.admin.info("ratelimit")["ratelimit_waiting"]
+
+
+class BareServer(Server):
+    """Without the module."""
+
+    def arguments(self):
+        return "--save", ""
+
+
+class FrozenServer(Server):
+    """Its clock stands at 08:00 UTC on 15 January 2027, and moves only when the test says."""
+
+    def __init__(self, clock_library, clock_file):
+        self.clock_file, self.now = clock_file, 1_800_000_000
+        clock_file.touch()
+        self.advance(0)
+        self.environment = {**os.environ, "LD_PRELOAD": clock_library, "CLOCK_FILE": clock_file}
+        super().__init__()
+
+    def advance(self, seconds):
+        self.now += seconds
+        with self.clock_file.open("r+b") as file:
+            file.write(struct.pack("q", round(self.now * 1e6)))
+
+    def wait_for_calls(self, count):
+        target = self.calls() + count
+        wait_until(lambda: self.calls() >= target)
+
+
+class SentinelServer(Server):
+    def arguments(self):
+        path = Path(self.directory.name, "sentinel.conf")
+        path.write_text("\n".join(self.config))
+        return path, "--sentinel"
+
+
+class Sentinel:
+    """A primary, its replica, and one sentinel, which fails over only when it is told to."""
+
+    def __init__(self):
+        primary = Server("--repl-diskless-sync-delay", "0")
+        replica = Server("--replicaof", HOST, str(primary.port))
+        wait_until(lambda: replica.admin.info("replication")["master_link_status"] == "up")
+        self.nodes = [primary, replica]
+        self.sentinel = SentinelServer(
+            f"sentinel monitor main {HOST} {primary.port} 1",
+            f"sentinel down-after-milliseconds main {PATIENCE * 1000}",
+        )
+        wait_until(lambda: self.sentinel.admin.sentinel_slaves("main"))
+
+    def fail_over(self):
+        def has_begun():
+            with suppress(redis.ResponseError):  # It has not yet heard from the replica.
+                return self.sentinel.admin.execute_command("SENTINEL", "FAILOVER", "main")
+
+        wait_until(has_begun)
+        wait_until(lambda: self._primary_port() == self.nodes[1].port)
+
+    def _primary_port(self):
+        question = "SENTINEL", "GET-MASTER-ADDR-BY-NAME", "main"
+        return int(self.sentinel.admin.execute_command(*question)[1])
+
+    def close(self):
+        for node in self.sentinel, *self.nodes:
+            node.close()
+
+    def _addresses(self):
+        """The first is that of a sentinel which is down."""
+        return [(HOST, free_port()), (HOST, self.sentinel.port)]
+
+    def client(self, **options):
+        return redis.Sentinel(self._addresses()).master_for("main", **options)
+
+    def async_client(self, **options):
+        return redis.asyncio.Sentinel(self._addresses()).master_for("main", **options)
 
 
 class Cluster:

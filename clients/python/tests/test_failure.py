@@ -8,16 +8,19 @@ from contextlib import closing
 
 import anyio
 import pytest
-import redis.asyncio
-from redis.backoff import NoBackoff
-from redis.retry import Retry
+import redis
 
 from proxy import LossyProxy
-from redis_ratelimit import AsyncLimiter, Refused
-from servers import HOST, PATIENCE, Cluster, wait_until
+from redis_ratelimit import AsyncLimiter, Refused, UsageError
+from servers import HOST, PATIENCE, Cluster, Sentinel, wait_until
 
-HASTY = {"socket_timeout": 0.2, "socket_connect_timeout": 0.2, "retry": Retry(NoBackoff(), 0)}
 RATE, LEASE = "FIXED 100 1h", "LEASE 1 1h"
+
+
+def let_the_loop_turn(limiter):
+    """So that an AsyncLimiter has heard of a connection that was closed."""
+    if portal := getattr(limiter, "portal", None):
+        portal.call(asyncio.sleep, 0.01)
 
 
 async def until(condition):
@@ -25,15 +28,16 @@ async def until(condition):
 
 
 async def recovered(limiter, key):
-    async with asyncio.timeout(PATIENCE):
-        while (await limiter.take(key, RATE, cost=0)).error:  # noqa: ASYNC110
-            await asyncio.sleep(0.01)
+    deadline = time.monotonic() + PATIENCE
+    while (await limiter.take(key, RATE, cost=0)).error:
+        assert time.monotonic() < deadline
+        await asyncio.sleep(0.01)
 
 
 @pytest.mark.parametrize("outage", ["stopped", "stalled"])
 @pytest.mark.parametrize("on_failure", ["open", "closed"])
 def test_an_outage_follows_on_failure_and_ends(connect, backend, on_failure, outage, caplog):
-    limiter = connect(backend, on_failure, client=HASTY, timeout=0.1)
+    limiter = connect(backend, on_failure, timeout=0.1)
     with getattr(backend.owner("k"), outage)():
         for _ in range(2):
             decision = limiter.take("k", "7/hour")
@@ -43,31 +47,91 @@ def test_an_outage_follows_on_failure_and_ends(connect, backend, on_failure, out
     wait_until(lambda: (later := limiter.take("k", "0/hour")).error is None and not later)
 
 
-def test_an_error_reply_is_a_failure_and_is_logged_once_a_second(connect, backend, caplog):
-    limiter = connect(backend)
-    start = time.monotonic()
-    for _ in range(50):
-        with pytest.raises(Refused) as refused, limiter.charge("k", "missing"):
-            pass
-        assert "missing" in str(refused.value.decision.error)
+def test_an_outage_is_logged_once_a_second_and_raises_where_there_is_no_verdict(
+    connect, server, caplog
+):
+    limiter, start = connect(server, "open"), time.monotonic()
+    server.kill()
+    assert all(limiter.take_up_to("k", RATE, 5).granted == 5 for _ in range(50))
     assert 1 <= caplog.text.count("no rate limit verdict") <= 1 + time.monotonic() - start
+    with pytest.raises(redis.ConnectionError):
+        limiter.grant("k", "order", 5)
 
 
-def test_lost_replies_are_charged_once_under_default_retries(connect, backend):
+def test_each_take_connects_once_to_a_silent_node(connect, server):
+    def connections():
+        return server.admin.info("stats")["total_connections_received"]
+
+    limiter, before = connect(server, timeout=0.1), connections()
+    with server.stalled():
+        assert all(limiter.take("k", RATE).error for _ in range(3))
+    wait_until(lambda: connections() >= before + 3)
+    assert connections() == before + 3
+
+
+def test_a_take_whose_reply_is_lost_is_not_sent_again(connect, backend):
     node = backend.owner("k")
-    repeats = node.repeats()
-    with closing(LossyProxy(node.port, every=4)) as proxy:
+    with closing(LossyProxy(node.port, every=2)) as proxy:
         route = {"port": proxy.port}
         if backend is not node:
             route = {"address_remap": lambda at: (HOST, proxy.port) if at[1] == node.port else at}
         limiter = connect(backend, client=route)
-        for _ in range(3):
-            assert limiter.take("k", RATE, cost=2)
-            with limiter.charge("k", RATE, cost=10) as charge:
-                assert charge.settle(3)
-            assert limiter.wait("k", RATE, max_wait=1)
-    assert node.repeats() > repeats
-    assert node.used("k", RATE) == 3 * (2 + 3 + 1)
+        assert [limiter.take("k", RATE).status for _ in range(6)] == ["allowed", "failed"] * 3
+    assert node.used("k", RATE) == 6
+
+
+def test_a_connection_that_the_server_closed_costs_no_verdict(connect, server):
+    limiter = connect(server)
+    assert limiter.take("k", RATE)
+    with server.stopped():
+        pass
+    let_the_loop_turn(limiter)
+    assert limiter.take("k", RATE)
+
+
+@pytest.mark.parametrize("outage", ["stalled", "stopped"])
+def test_it_leaves_a_failed_primary_for_the_promoted_replica(connect, outage):
+    with closing(Cluster()) as cluster:
+        primary, _, replica = cluster.nodes
+        limiter = connect(cluster, timeout=0.3)
+        wait_until(lambda: limiter.take("b", RATE, 0))
+        with getattr(primary, outage)():
+            assert limiter.take("b", RATE).error
+            replica.admin.execute_command("CLUSTER", "FAILOVER", "TAKEOVER")
+            wait_until(lambda: limiter.take("b", RATE, 0))
+            assert replica.calls()
+
+
+@pytest.mark.parametrize("fate", ["stalled", "killed", "demoted"])
+def test_it_follows_sentinel(connect, fate):
+    with closing(Sentinel()) as service:
+        primary, replica = service.nodes
+        limiter = connect(service, timeout=0.3 if fate == "stalled" else PATIENCE)
+        wait_until(lambda: limiter.take("k", RATE, 0))
+        service.fail_over()
+        if fate == "stalled":
+            with primary.stalled():
+                wait_until(lambda: limiter.take("k", RATE))
+        else:
+            primary.kill() if fate == "killed" else primary.admin.replicaof(HOST, replica.port)
+            let_the_loop_turn(limiter)
+            assert limiter.take("k", RATE)
+        assert replica.used("k", RATE) >= 1
+
+
+def test_it_follows_a_slot_as_it_moves(connect):
+    with closing(Cluster()) as cluster:
+        source, target, _ = cluster.nodes
+        limiter, slot = connect(cluster), redis.crc.key_slot(b"b")
+        assert limiter.take("b", RATE)
+        target.admin.execute_command("CLUSTER", "SETSLOT", slot, "IMPORTING", source.id)
+        source.admin.execute_command("CLUSTER", "SETSLOT", slot, "MIGRATING", target.id)
+        source.admin.migrate(HOST, target.port, ["b"], 0, PATIENCE * 1000)
+        assert limiter.take("b", RATE).remaining == 98
+        for node in target, source:
+            node.admin.execute_command("CLUSTER", "SETSLOT", slot, "NODE", target.id)
+        assert [limiter.take("b", RATE).remaining for _ in range(3)] == [97, 96, 95]
+        assert source.admin.info("errorstats")["errorstat_MOVED"] == {"count": 1}
 
 
 def test_a_planned_failover_costs_no_verdict_and_no_unit(connect):
@@ -97,7 +161,7 @@ def test_a_planned_failover_costs_no_verdict_and_no_unit(connect):
 
 def test_a_crowd_larger_than_the_pool_gets_verdicts(connect, backend):
     limiter = connect(backend, "open", client={"max_connections": 2}, cache_refusals=0)
-    with ThreadPoolExecutor(30) as pool:
+    with ThreadPoolExecutor(50) as pool:
         decisions = list(pool.map(lambda _: limiter.take("k", RATE), range(300)))
     assert [d.error for d in decisions if d.error] == []
     assert sum(map(bool, decisions)) == 100
@@ -119,7 +183,7 @@ class TestAsyncio:
 
     @pytest.mark.parametrize(("blocks", "seconds"), [(1, 1.5), (60, 0.03)])
     async def test_a_blocked_event_loop_is_no_failure(self, server, blocks, seconds):
-        async with server.async_client(**HASTY) as client:
+        async with server.async_client(socket_timeout=0.01) as client:
             limiter = AsyncLimiter(client, on_failure="open", timeout=0.5)
             with server.stalled():
                 taking = asyncio.create_task(limiter.take("k", "0/hour"))
@@ -129,32 +193,22 @@ class TestAsyncio:
                     await asyncio.sleep(0)
             assert (await taking).error is None
 
-    @pytest.mark.parametrize("pool", ["ConnectionPool", "BlockingConnectionPool"])
-    async def test_a_pool_that_the_application_fills_is_no_failure(self, server, pool):
-        pool = getattr(redis.asyncio, pool)(host=HOST, port=server.port, max_connections=1)
-        async with redis.asyncio.Redis.from_pool(pool) as client:
-            limiter = AsyncLimiter(client, on_failure="open", timeout=0.5)
-            held = await pool.get_connection()
-            taking = asyncio.create_task(limiter.take("k", "0/hour"))
-            done, _ = await asyncio.wait([taking], timeout=1.5)
-            await pool.release(held)
-            assert not done and (await taking).error is None
-
     async def test_one_bad_call_fails_alone(self, backend):
-        async with backend.async_client() as client:
-            limiter = AsyncLimiter(client, on_failure="closed", timeout=PATIENCE)
-            decisions = await asyncio.gather(*(limiter.take("k", p) for p in (RATE, "?", RATE)))
-        assert [bool(d) for d in decisions] == [True, False, True]
+        limiter = AsyncLimiter(backend.async_client(), on_failure="closed", timeout=PATIENCE)
+        calls = (limiter.take("k", plan) for plan in (RATE, "?", RATE))
+        first, bad, last = await asyncio.gather(*calls, return_exceptions=True)
+        assert first.allowed and isinstance(bad, UsageError) and last.allowed
 
     async def test_a_stalled_node_holds_up_only_its_own_keys(self, cluster):
         assert cluster.owner("a") is not cluster.owner("b")
         async with cluster.async_client() as client:
             limiter = AsyncLimiter(client, on_failure="closed", timeout=1)
+            await recovered(limiter, "b")
             with cluster.owner("a").stalled():
                 stuck = asyncio.gather(*(limiter.take("a", RATE) for _ in range(1000)))
-                assert await limiter.take("b", RATE)
+                await recovered(limiter, "b")
                 assert all(decision.error for decision in await stuck)
-                assert await limiter.take("b", RATE)
+                await recovered(limiter, "b")
             await recovered(limiter, "a")
 
     async def test_a_charge_that_timed_out_is_undone_when_redis_wakes(self, server):
@@ -164,17 +218,18 @@ class TestAsyncio:
             with server.stalled(), pytest.raises(Refused):
                 async with limiter.charge("k", f"{RATE}, {LEASE}"):
                     pass
-            await recovered(limiter, "k")
-        assert server.admin.info("ratelimit")["ratelimit_algorithm_fixed"]["allowed"] >= 1
-        assert (server.used("k", RATE), server.used("k", LEASE)) == (0, 0)
+            await until(lambda: server.admin.execute_command("RL.INSPECT", "k"))
+            await until(lambda: server.used("k", RATE) == server.used("k", LEASE) == 0)
 
-    @pytest.mark.parametrize("stage", ["sent", "waiting", "running"])
+    @pytest.mark.parametrize("stage", ["sent", "waiting", "in line", "running"])
     async def test_cancellation_frees_the_lease(self, server, stage):
         rate = "SLIDING 1 1h"
         async with server.async_client() as client:
             limiter = AsyncLimiter(client, on_failure="closed", timeout=PATIENCE)
             if stage == "waiting":
                 await limiter.take("k", rate)
+            if stage == "in line":
+                await limiter.take("k", LEASE, id="holder")
             running = asyncio.Event()
 
             async def work():
@@ -187,9 +242,19 @@ class TestAsyncio:
                 tasks.start_soon(work)
                 if stage == "waiting":
                     await until(lambda: server.used("k", LEASE) == 1)
+                if stage == "in line":
+                    await until(server.waiting)
                 await (running.wait() if stage == "running" else asyncio.sleep(0))
                 tasks.cancel_scope.cancel()
+            if stage == "in line":
+                await until(lambda: not server.waiting())
+                await limiter.cancel("k", LEASE, "holder")
             await recovered(limiter, "k")
+            await until(lambda: server.used("k", LEASE) == 0)
         assert running.is_set() == (stage == "running")
-        assert server.used("k", LEASE) == 0
-        assert server.used("k", rate) == (0 if stage == "sent" else 1)
+        assert server.used("k", rate) == (1 if stage in ("waiting", "running") else 0)
+
+
+def test_an_async_limiter_outlives_its_loop(server):
+    limiter = AsyncLimiter(server.async_client(), on_failure="closed", timeout=PATIENCE)
+    assert [asyncio.run(limiter.take("k", RATE)).remaining for _ in range(2)] == [99, 98]

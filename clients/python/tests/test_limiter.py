@@ -1,19 +1,16 @@
-"""Take, wait and charge: sync and asyncio, on a server and on a cluster."""
+"""Take, wait and the commands on an account: sync and asyncio, on a server and on a cluster."""
 
 import math
+import os
 import time
 from datetime import date, datetime, timedelta, timezone
 
 import pytest
 
-from redis_ratelimit import Refused
+from redis_ratelimit import Limiter
+from servers import PATIENCE
 
-REQUESTS, TOKENS, LEASE = "FIXED 5 1h", "SLIDING 1000 1h OF tokens", "LEASE 1 1h"
-LLM = f"{REQUESTS}, {TOKENS}, {LEASE}"
-
-
-def used(backend):
-    return [backend.used("k", rule) for rule in (REQUESTS, TOKENS, LEASE)]
+TOKENS = "SLIDING 1000 1h OF tokens"
 
 
 def test_take_counts_down_then_refuses(connect, backend):
@@ -33,8 +30,8 @@ def test_verbose_lists_every_limit(connect, server, protocol, decode):
     decision = limiter.take("k", f"GCRA 60 1m, {TOKENS}", {"tokens": 600, None: 2}, verbose=True)
     assert decision[:5] == (True, 1000, 400, 0, 3600)
     assert decision.limits == (
-        ("GCRA 60 1m", None, 2, True, 60, 58, 0, 2, 60, 1),
-        (TOKENS, "tokens", 600, True, 1000, 400, 0, 3600, 3600, 3600),
+        ("GCRA 60 1m", None, 2, True, 60, 58, 0, 2, 60, 1, "k", 0, 0),
+        (TOKENS, "tokens", 600, True, 1000, 400, 0, 3600, 3600, 3600, "k", 0, 0),
     )
 
 
@@ -54,27 +51,28 @@ def test_a_key_is_data(connect, server):
     assert [limiter.take(key, "1/hour").allowed for key in keys * 2] == [True] * 7 + [False] * 7
 
 
-@pytest.mark.parametrize(
-    "arguments",
-    [
-        *({"cost": cost} for cost in (-1, 1.5, 10**15 + 1, math.nan, math.inf, "1 PEEK")),
-        *({"cost": cost} for cost in ({"tokens": -1}, {"a=1,b": 1})),
-        *({"id": id_} for id_ in ("", "x" * 129)),
-        {"cost": {f"u{n}": 1 for n in range(33)}},
-        {"cost": {f"{n:064}": 1 for n in range(16)}},
-        *({"anchor": at} for at in ("31/01/2026", "2026-02-30", "2026-01-31 09:30", 15, None)),
-        *({"keep": keep} for keep in (0, 10**6)),
-        {"id": None},
-        {"prefetch": -1},
-        {"kep": 1},
-        {"prefetch": 10, "cost": 2},
-        {"prefetch": 10, "id": "a"},
-    ],
-    ids=lambda arguments: str(arguments)[:40],
-)
-def test_bad_arguments_raise_and_cannot_fail_open(connect, server, arguments):
-    with pytest.raises((ValueError, TypeError)):
-        connect(server, "open").take("k", "1/hour", **arguments)
+BAD_ARGUMENTS = [
+    *({"cost": cost} for cost in (-1, 1.5, 10**15 + 1, math.nan, math.inf, "1 PEEK")),
+    *({"cost": cost} for cost in ({"tokens": -1}, {"a=1,b": 1})),
+    *({"id": id_} for id_ in ("", "x" * 129, 1.5)),
+    {"cost": {f"u{n}": 1 for n in range(33)}},
+    {"cost": {f"{n:064}": 1 for n in range(16)}},
+    *({"anchor": at} for at in ("31/01/2026", "2026-02-30", "2026-01-31 09:30", 15)),
+    *({"keep": keep} for keep in (0, 10**6)),
+    {"also": [("k", "5/day")]},
+    {"also": [("other", "5/day")], "id": "a REFUND"},
+    {"prefetch": -1},
+    {"kep": 1},
+    {"prefetch": 10, "cost": 2},
+    {"prefetch": 10, "id": "a"},
+]
+
+
+def test_bad_arguments_raise_before_anything_is_sent(connect, server):
+    limiter = connect(server, "open")
+    for arguments in BAD_ARGUMENTS:
+        with pytest.raises((ValueError, TypeError)):
+            limiter.take("k", "1/hour", **arguments)
     assert server.calls() == 0
 
 
@@ -118,44 +116,64 @@ def test_wait_sleeps_until_its_turn_or_refuses_at_once(connect, backend):
     assert not limiter.wait("slow", "1/hour", max_wait=5)
 
 
-def test_settling_charges_the_true_cost_and_frees_the_lease(connect, backend):
-    with connect(backend).charge("k", LLM, {"tokens": 800}) as charge:
-        assert used(backend) == [1, 800, 1]
-        assert charge.settle({"tokens": 120})
-        assert used(backend) == [1, 120, 0]
-    assert used(backend) == [1, 120, 0]
+@pytest.mark.parametrize(
+    ("ban", "status", "sleeps"),
+    [("5s", "allowed", [10, 10]), ("25s", "allowed", [10, 15]), ("1d", "banned", [10])],
+)
+def test_a_sleeper_sits_out_a_ban_or_is_refused(connect, frozen, ban, status, sleeps):
+    """A ban cancels the turn, whose unit stays spent. So after a short one it books anew."""
+    limiter, slept = connect(frozen), []
+
+    async def sleep(seconds):
+        if not slept:
+            frozen.admin.execute_command("RL.BAN", "k", ban)
+        slept.append(seconds)
+        frozen.advance(seconds)
+
+    limiter._core.runtime.sleep = sleep
+    assert limiter.take("k", "1/10s")
+    assert limiter.wait("k", "1/10s", max_wait=3600).status == status
+    assert slept == sleeps
 
 
-@pytest.mark.parametrize(("plan", "estimate"), [(TOKENS, 1), (TOKENS, {"tokens": 0}), (LLM, 0)])
-def test_work_with_no_estimate_is_charged_when_it_is_settled(connect, server, plan, estimate):
-    with connect(server).charge("k", plan, estimate) as charge:
-        assert charge.settle({"tokens": 120})
-        assert charge.settle({"tokens": 120})
-    assert used(server) == [0, 120, 0]
+def test_a_plain_take_keeps_its_key_no_longer_than_its_plan(connect, frozen):
+    limiter = connect(frozen)
+    for verbose in True, False:
+        assert limiter.take(verbose, "10/second", verbose=verbose)[-2:] == ("allowed", 1)
+        assert limiter.inspect(verbose).ttl <= 1
 
 
-def test_a_settlement_that_redis_rejects_still_frees_the_lease(connect, server):
-    with connect(server).charge("k", f"{TOKENS}, {LEASE}", {"tokens": 800}) as charge:
-        assert charge.settle(120).error, "the unit is missing"
-    assert used(server) == [0, 800, 0]
+def test_a_decision_shows_credit_and_warnings(connect, server):
+    limiter = connect(server)
+    limiter.grant("k", "order", 5)
+    [limit] = limiter.take("k", "FIXED 10 1d CREDIT WARN 80%", 9).limits
+    assert (limit.credit, limit.warned) == (5, 80)
 
 
-def test_an_error_frees_the_lease_and_the_estimate_stands(connect, backend):
-    with pytest.raises(ZeroDivisionError), connect(backend).charge("k", LLM, {"tokens": 800}):
-        raise ZeroDivisionError
-    assert used(backend) == [1, 800, 0]
+@pytest.mark.parametrize("protocol", [2, 3])
+def test_inspect(connect, frozen, protocol):
+    limiter = connect(frozen, client={"protocol": protocol})
+    limiter.assign("k", "api", "FIXED 9 1h OF tokens", ttl=60)
+    limiter.grant("k", "order", {"tokens": 5})
+    limiter.take("k", "api", {"tokens": 2})
+    assert limiter.ban("k", 30) == 30
+    account = limiter.inspect("k")
+    assert (account.ttl, account.ban) == (math.inf, 30)
+    assert account.meters == (("fixed", "1h", "tokens", False, 9, 2, 3600, 0, 0),)
+    assert account.assignments == (("api", "FIXED 9 1h OF tokens", None, 60),)
+    assert account.grants == (("order", "tokens", 5, 5, math.inf),)
 
 
-def test_a_refused_charge_raises_and_a_freed_place_is_seen_at_once(connect, server):
-    limiter, other = connect(server), connect(server, cache_refusals=3600)
-    with limiter.charge("k", LLM), pytest.raises(Refused) as refused, other.charge("k", LLM):
-        pytest.fail("the block ran")
-    assert refused.value.decision.limit == 1
-    with other.charge("k", LLM):
-        assert used(server) == [2, 0, 1]
-
-
-def test_a_charge_with_nothing_to_settle_is_one_call(connect, server):
-    with connect(server).charge("k", REQUESTS):
-        pass
-    assert server.calls() == 1
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_fork_has_its_own_connections(server):
+    limiter = Limiter(server.client(), on_failure="closed", timeout=PATIENCE)
+    assert limiter.take("k", "9/hour")
+    before = server.admin.info("stats")["total_connections_received"]
+    if not (child := os.fork()):
+        try:
+            limiter.take("k", "9/hour")
+        finally:
+            os._exit(0)
+    os.waitpid(child, 0)
+    assert limiter.take("k", "9/hour").remaining == 6
+    assert server.admin.info("stats")["total_connections_received"] == before + 1

@@ -1,26 +1,29 @@
 """The storage for `limits`, alone and under Flask-Limiter and slowapi."""
 
-import threading
 import time
-from contextlib import contextmanager
+from contextlib import closing
+from functools import partial
 
 import flask
 import flask_limiter
 import limits
 import pytest
+import redis
 import slowapi
-import werkzeug.serving
 from limits.errors import StorageError
-from limits.storage import storage_from_string
 from limits.strategies import STRATEGIES, SlidingWindowCounterRateLimiter
 from starlette.applications import Starlette
 from starlette.responses import Response
 
 import redis_ratelimit.limits  # noqa: F401
-from servers import HOST, Cluster
-from web import get, serving
+from servers import HOST, PATIENCE, BareServer, Cluster, Sentinel, wait_until
+from web import get, serving, serving_wsgi
 
 every_strategy = pytest.mark.parametrize("strategy", STRATEGIES)
+
+
+def storage_from_string(uri, **options):
+    return limits.storage.storage_from_string(uri, **{"socket_timeout": PATIENCE} | options)
 
 
 def uri(backend):
@@ -80,7 +83,9 @@ def test_a_unix_socket_or_a_client_will_do_and_errors_can_be_wrapped(server):
     path = f"ratelimit+redis+unix://{server.directory.name}/socket"
     storage = storage_from_string(path, wrap_exceptions=True)
     assert storage.check()
-    assert storage_from_string("ratelimit+redis://", redis=server.client()).check()
+    assert storage_from_string(
+        "ratelimit+redis://", redis=server.client(socket_timeout=PATIENCE)
+    ).check()
     server.kill()
     assert not storage.check()
     for strategy in STRATEGIES.values():
@@ -89,15 +94,66 @@ def test_a_unix_socket_or_a_client_will_do_and_errors_can_be_wrapped(server):
                 method(limits.parse("1/hour"))
 
 
-@contextmanager
+def test_the_uris_and_options_of_the_stock_storage(server, cluster):
+    pool = redis.ConnectionPool(host=HOST, port=server.port, db=2, socket_timeout=PATIENCE)
+    nodes = ",".join(f"{HOST}:{node.port}" for node in cluster.nodes)
+    for storage in (
+        storage_from_string(f"{uri(server)}/1"),
+        storage_from_string("ratelimit+redis://", connection_pool=pool),
+        storage_from_string(f"ratelimit+valkey://{HOST}:{server.port}/3"),
+        storage_from_string(f"ratelimit+redis+cluster://{nodes}"),
+    ):
+        assert STRATEGIES["gcra"](storage).hit(limits.parse("1/hour"))
+    assert server.admin.info("keyspace").keys() == {"db1", "db2", "db3"}
+
+
+def test_sentinel_and_its_failover():
+    with closing(Sentinel()) as service:
+        start, item = f"ratelimit+redis+sentinel://{HOST}:{service.sentinel.port}", "2/hour"
+        first = storage_from_string(f"{start}/main")
+        second = storage_from_string(start, service_name="main", use_replicas=False)
+        hits = [partial(STRATEGIES["gcra"](s).hit, limits.parse(item)) for s in (first, second)]
+        assert hits[0]()
+        wait_until(service.nodes[1].admin.dbsize)
+        service.fail_over()
+        service.nodes[0].kill()
+        assert [hit() for hit in hits] == [True, False]
+
+
+def test_a_mistake_refuses_since_a_framework_may_swallow_errors(server, caplog):
+    item = limits.parse("5/hour")
+    assert not STRATEGIES["gcra"](storage_from_string(uri(server))).hit(item, cost=-1)
+    with closing(BareServer()) as bare:
+        assert not STRATEGIES["gcra"](storage_from_string(uri(bare))).hit(item)
+    assert "unknown command" in caplog.text
+
+
+@every_strategy
+@pytest.mark.parametrize(("estimate", "cost", "served"), [(1, 7, 2), (0, 7, 2), (0, 5, 3)])
+def test_deduct_when_with_a_cost_known_afterwards(server, strategy, estimate, cost, served):
+    app = flask.Flask(__name__)
+    options = {"storage_uri": uri(server), "storage_options": {"socket_timeout": PATIENCE}}
+    limiter = flask_limiter.Limiter(lambda: "ann", app=app, strategy=strategy, **options)
+
+    @app.route("/")
+    @limiter.limit(
+        "10/year",
+        cost=lambda: flask.g.get("cost", estimate),
+        deduct_when=lambda response: response.status_code == 200,
+    )
+    def view():
+        flask.g.cost = cost
+        return "hello"
+
+    statuses = [app.test_client().get("/").status_code for _ in range(served + 2)]
+    assert statuses == [200] * served + [429] * 2
+
+
 def under_flask(**options):
     app = flask.Flask(__name__)
     limiter = flask_limiter.Limiter(lambda: "ann", app=app, **options)
     app.route("/")(limiter.limit("2/hour")(lambda: "hello"))
-    server = werkzeug.serving.make_server(HOST, 0, app)
-    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-    yield server.port
-    server.shutdown()
+    return serving_wsgi(app)
 
 
 def under_slowapi(**options):
@@ -111,7 +167,8 @@ def under_slowapi(**options):
 @pytest.mark.parametrize("framework", [under_flask, under_slowapi])
 @pytest.mark.parametrize(("strategy", "wait"), [("gcra", 1800), ("fixed-window", 3600)])
 def test_frameworks_refuse_with_the_true_retry_after(backend, framework, strategy, wait):
-    with framework(storage_uri=uri(backend), strategy=strategy, headers_enabled=True) as port:
+    options = {"storage_uri": uri(backend), "storage_options": {"socket_timeout": PATIENCE}}
+    with framework(strategy=strategy, headers_enabled=True, **options) as port:
         responses = [get(port) for _ in range(3)]
     assert [response.status for response in responses] == [200, 200, 429]
     assert wait - 60 < int(responses[2].headers["Retry-After"]) <= wait + 1

@@ -52,6 +52,13 @@ def test_settling_forgets_the_refusal(connect, server, clock):
     assert limiter.take("k", "10/hour")
 
 
+def test_a_change_by_hand_forgets_the_refusal(connect, server, clock):
+    limiter = connect(server)
+    assert [limiter.take("k", "1/hour").allowed for _ in range(2)] == [True, False]
+    limiter.reset("k")
+    assert limiter.take("k", "1/hour")
+
+
 def test_the_cache_is_bounded_in_keys_and_in_their_size(connect, server, clock, monkeypatch):
     monkeypatch.setattr(_local, "MAX_KEYS", 3)
     limiter = connect(server)
@@ -100,7 +107,7 @@ def test_prefetch_wastes_nothing_on_a_quiet_key(connect, server, clock):
 
 def test_prefetch_follows_on_failure(connect, server):
     limiter = connect(server, "open")
-    decision = limiter.take("k", "missing", prefetch=100)
-    assert decision and decision.error
-    server.admin.config_set("ratelimit.policies", "missing: 0/hour")
-    assert not limiter.take("k", "missing", prefetch=100)
+    with server.stopped():
+        decision = limiter.take("k", "0/hour", prefetch=100)
+        assert decision and decision.error
+    assert not limiter.take("k", "0/hour", prefetch=100)

@@ -6,6 +6,7 @@ import threading
 from contextlib import closing, contextmanager
 
 import uvicorn
+import werkzeug.serving
 
 from servers import HOST, PATIENCE, wait_until
 
@@ -26,9 +27,20 @@ def serving(app):
             thread.join()
 
 
-def begin(port, path="/", body=None):
+@contextmanager
+def serving_wsgi(app):
+    server = werkzeug.serving.make_server(HOST, 0, app, threaded=True)
+    server.socket.listen(1024)
+    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+    try:
+        yield server.port
+    finally:
+        server.shutdown()
+
+
+def begin(port, path="/", body=None, method=None, headers=None):
     connection = http.client.HTTPConnection(HOST, port, timeout=PATIENCE)
-    connection.request("POST" if body else "GET", path, body)
+    connection.request(method or ("POST" if body else "GET"), path, body, headers or {})
     return connection
 
 
@@ -39,5 +51,5 @@ def finish(connection):
         return response
 
 
-def get(port, path="/", body=None):
-    return finish(begin(port, path, body))
+def get(port, *args, **options):
+    return finish(begin(port, *args, **options))

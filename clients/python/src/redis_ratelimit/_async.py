@@ -1,27 +1,25 @@
 """The limiter for asyncio. Its methods are those of Limiter."""
 
-import asyncio
-from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Any, TypeAlias, Unpack
 
 from redis.asyncio import Redis, RedisCluster
 
-from ._base import Base, OnFailure, check_prefetch, may_hold_lease, was_rejected
-from ._call import WORK_SECONDS, Call, Cost, Key, Options, Words, new_call
-from ._decision import Decision, Refused
-from ._line import Line, node_of
-from ._local import Recent, Stock
+from ._accounts import Account, Accounts
+from ._call import Also, Anchor, Cost, Key, counts, id_word, new_call
+from ._core import Core
+from ._decision import Decision
+from ._tasks import Tasks
+from ._turns import Turns
+from ._verdicts import OnFailure
+from ._work import ChargeState, begin
 
-Sleep: TypeAlias = Callable[[float], Awaitable[object]]
 
+class AsyncLimiter:
+    """In an outage, `on_failure="open"` allows the work and `"closed"` refuses it.
 
-class AsyncLimiter(Base):
-    """Without a verdict, `on_failure="open"` allows the work and `"closed"` refuses it.
-
-    A node has failed when it is silent for `timeout` seconds. A refusal is repeated without asking
-    Redis for at most `cache_refusals` seconds.
+    It opens its own connections, with the settings of `redis`. A node has failed when it is silent
+    for `timeout` seconds. A refusal is repeated without asking for at most `cache_refusals`.
     """
 
     def __init__(
@@ -32,12 +30,8 @@ class AsyncLimiter(Base):
         timeout: float = 0.25,
         cache_refusals: float = 1,
     ) -> None:
-        super().__init__(on_failure, cache_refusals)
-        if not timeout > 0:
-            raise ValueError(f"timeout is more than 0 seconds, not {timeout!r}")
-        self._redis = redis
-        self._lines: dict[str, Line] = defaultdict(lambda: Line(redis, timeout))
-        self._stocks: Recent[tuple[Key, str], Stock[asyncio.Lock]] = Recent()
+        self._core = Core(redis, Tasks(), on_failure, timeout, cache_refusals)
+        self._turns, self._accounts = Turns(self._core), Accounts(self._core)
 
     async def take(
         self,
@@ -45,38 +39,54 @@ class AsyncLimiter(Base):
         plan: str,
         cost: Cost = 1,
         *,
-        verbose: bool = False,
+        also: Also = (),
+        id: Key | None = None,
+        keep: float | None = None,
+        anchor: Anchor = None,
+        verbose: bool = True,
         prefetch: int = 0,
-        **options: Unpack[Options],
     ) -> Decision:
         """Charges every limit of the plan, or none. It never sleeps.
 
-        `verbose` fills in the decision's `limits`. `prefetch` draws up to that many units at once.
+        `verbose=False` leaves out the decision's `limits`. `prefetch` draws that many units ahead.
         """
-        if not prefetch:
-            return await self._decide(new_call(key, plan, cost, options, verbose=verbose))
+        call = new_call(key, plan, cost, also=also, id=id, keep=keep, anchor=anchor)
+        return await self._core.take(call, verbose, prefetch)
 
-        check_prefetch(prefetch, cost, options)
-        name = key, plan
-        stock = self._stocks.get(name) or self._stocks.add(name, Stock(asyncio.Lock()))
-        if stock.has_units():  # Without the lock, whose queue moves one task at each turn.
-            return stock.spend()
-        seen = stock.last_draw
-        async with stock.lock:
-            if stock.needs_draw(seen):
-                size = stock.next_size(prefetch)
-                call = new_call(key, plan, size, options, verbose=True, upto=True)
-                if (refusal := self._refusals.recall(call)) is not None:
-                    return refusal
-                self._drew(stock, call, await self._send(call, call.charge()))
-            return stock.spend()
+    async def take_up_to(
+        self,
+        key: Key,
+        plan: str,
+        count: int,
+        *,
+        id: Key | None = None,
+        keep: float | None = None,
+        anchor: Anchor = None,
+    ) -> Decision:
+        """Takes as much of `count` as there is room for. The decision's `granted` says how much."""
+        call = new_call(key, plan, count, id=id, keep=keep, anchor=anchor)
+        return await self._core.take_up_to(call)
+
+    async def peek(
+        self, key: Key, plan: str, cost: Cost = 1, *, also: Also = (), anchor: Anchor = None
+    ) -> Decision:
+        """The decision that `take` would get. It charges nothing."""
+        return await self._core.peek(new_call(key, plan, cost, also=also, anchor=anchor))
 
     async def wait(
-        self, key: Key, plan: str, cost: Cost = 1, *, max_wait: float, **options: Unpack[Options]
+        self,
+        key: Key,
+        plan: str,
+        cost: Cost = 1,
+        *,
+        max_wait: float,
+        id: Key | None = None,
+        keep: float | None = None,
+        anchor: Anchor = None,
     ) -> Decision:
         """Books a turn and sleeps until it. If that is over `max_wait` away, refuses at once."""
-        call = new_call(key, plan, cost, options, verbose=True, max_wait=max_wait)
-        return await self._await_turn(call, asyncio.sleep)
+        call = new_call(key, plan, cost, id=id, keep=keep, anchor=anchor)
+        return await self._turns.wait(call, max_wait)
 
     @asynccontextmanager
     async def charge(
@@ -86,65 +96,75 @@ class AsyncLimiter(Base):
         cost: Cost = 1,
         *,
         max_wait: float | None = None,
-        sleep: Sleep = asyncio.sleep,
-        **options: Unpack[Options],
+        also: Also = (),
+        id: Key | None = None,
+        keep: float | None = None,
+        anchor: Anchor = None,
     ) -> AsyncIterator["AsyncCharge"]:
-        """Charges an estimate for the block, or raises Refused. Any exit frees the plan's lease.
-
-        `sleep` waits for the turn. If it raises, the charge is cancelled.
-        """
-        options.setdefault("keep", WORK_SECONDS)
-        call = new_call(key, plan, cost, options, verbose=True, max_wait=max_wait)
-        decision = await self._await_turn(call, sleep)
-        if not decision:
-            raise Refused(decision)
-        charge = AsyncCharge(self, call, decision)
+        """Charges an estimate for the block, or raises Refused. Any exit frees the plan's lease."""
+        call = new_call(key, plan, cost, also=also, id=id, keep=keep, anchor=anchor)
+        work = await begin(self._core, self._turns, call, max_wait)
+        has_failed = True
         try:
-            yield charge
+            yield AsyncCharge(work)
+            has_failed = False
         finally:
-            if not charge.is_settled and may_hold_lease(decision):
-                await charge.settle({})
+            await work.end(has_failed)
 
-    async def _await_turn(self, call: Call, sleep: Sleep) -> Decision:
-        try:
-            decision = await self._decide(call)
-            if decision and decision.wait:
-                await sleep(decision.wait)
-        except BaseException:
-            await self._settle(call, call.cancel())
-            raise
-        if decision.error and not decision and not call.is_named:
-            # The work will not run, but a call that timed out may yet be charged.
-            await self._settle(call, call.cancel())
-        return decision
+    async def settle(
+        self, key: Key, plan: str, id: Key, cost: Cost, *, also: Also = (), anchor: Anchor = None
+    ) -> Decision:
+        """Says what the work under `id` cost in all, from any process, and frees its lease."""
+        call = new_call(key, plan, also=also, id=id_word(id), anchor=anchor)
+        return await self._core.settle(call, counts(cost))
 
-    async def _decide(self, call: Call) -> Decision:
-        if (refusal := self._refusals.recall(call)) is not None:
-            return refusal
-        return self._charged(call, await self._send(call, call.charge()))
+    async def cancel(self, key: Key, plan: str, id: Key, *, also: Also = ()) -> Decision:
+        """Settles the work under `id` to nothing."""
+        return await self._core.settle(new_call(key, plan, also=also, id=id_word(id)), None)
 
-    async def _settle(self, call: Call, *commands: Words) -> Decision:
-        replies = [self._send(call, words, even_late=True) for words in commands]
-        return self._settled(call, await replies[-1])
+    async def inspect(self, key: Key) -> Account | None:
+        """The key's usage, ban, assignments and grants, or None if it has none."""
+        return await self._accounts.inspect(key)
 
-    def _send(self, call: Call, words: Words, *, even_late: bool = False) -> asyncio.Future[Any]:
-        return self._lines[node_of(self._redis, call.key)].send(words, even_late=even_late)
+    async def reset(self, key: Key) -> bool:
+        """Forgets the key's usage, and says whether it had any."""
+        return await self._accounts.reset(key)
+
+    async def ban(self, key: Key, ttl: float) -> float:
+        """Bans the key for at least `ttl` seconds, and returns how long the ban has left."""
+        return await self._accounts.ban(key, ttl)
+
+    async def unban(self, key: Key) -> bool:
+        """Lifts the key's ban, and says whether it had one."""
+        return await self._accounts.unban(key)
+
+    async def assign(
+        self, key: Key, name: str, plan: str, *, anchor: Anchor = None, ttl: float | None = None
+    ) -> None:
+        """Makes `name` mean `plan` on this key, for good or for `ttl` seconds."""
+        await self._accounts.assign(key, name, plan, anchor, ttl)
+
+    async def unassign(self, key: Key, name: str, *, temporary: bool = False) -> int:
+        """Removes the name's assignments, or only the temporary one, and says how many."""
+        return await self._accounts.unassign(key, name, temporary)
+
+    async def grant(self, key: Key, id: Key, amount: Cost, *, ttl: float | None = None) -> int:
+        """Adds credit, once for each `id`, and returns all that the key has in that unit."""
+        return await self._accounts.grant(key, id, amount, ttl)
+
+    async def revoke(self, key: Key, id: Key) -> int:
+        """Ends a grant, and returns the units that were left of it."""
+        return await self._accounts.revoke(key, id)
+
+    async def aclose(self) -> None:
+        """Gives waiting settlements a last try, and closes the limiter's connections."""
+        await self._core.close()
 
 
-class AsyncCharge:
-    """An estimate that has been charged. It stands unless it is settled."""
-
-    def __init__(self, limiter: AsyncLimiter, call: Call, decision: Decision) -> None:
-        self._limiter, self._call = limiter, call
-        self.decision = decision
-        self.is_settled = False
-
+class AsyncCharge(ChargeState):
     async def settle(self, cost: Cost) -> Decision:
         """Says what the work cost in all, and frees the lease. A unit left out stays as charged.
 
         It reaches Redis even if the task is cancelled meanwhile.
         """
-        commands = self._call.settlement(self.decision, cost)
-        decision = await self._limiter._settle(self._call, *commands)
-        self.is_settled = not was_rejected(decision)
-        return decision
+        return await self._work.settle(cost)

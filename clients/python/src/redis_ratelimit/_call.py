@@ -1,147 +1,186 @@
-"""The words of RL.TAKE.
-
-Arguments are checked and encoded here, in the caller. An error from the server may fail open, so
-a cost or a key that came from a request must never be able to cause one.
-"""
+"""A call's arguments, checked and turned into the words of RL.TAKE or RL.CHECK."""
 
 import math
-import os
 import re
-from collections.abc import Mapping
+import secrets
+from collections.abc import Callable, Iterable, Mapping
 from datetime import date, datetime
-from typing import NamedTuple, TypeAlias, TypedDict
+from itertools import chain
+from typing import NamedTuple, TypeAlias
 
-from ._decision import Decision
+from ._runtime import Words
 
 Key: TypeAlias = str | bytes | int
 Cost: TypeAlias = int | Mapping[str, int] | Mapping[str | None, int]
 """A count, or counts by unit. The unit None is the plain count, which is 1 if left out."""
-Words: TypeAlias = tuple[str | bytes, ...]
+Anchor: TypeAlias = date | str | None
+"""When a plan's months start: a date, a datetime with a zone, or either as ISO text."""
+Also: TypeAlias = Iterable[tuple[Key, str]]
+"""Further keys, each with its plan."""
+Counts: TypeAlias = Mapping[str | None, int]
+Options: TypeAlias = tuple[bytes, ...]
 
-RESEND_SECONDS = 120
-"""How long redis-py may resend by default: 11 attempts, each with 5 s to connect and 5 to read."""
+BRIEF_SECONDS = 30
+"""How long to keep a receipt that only the present call needs."""
 WORK_SECONDS = 600
+DAY_SECONDS = 86_400
 MAX_COUNT = 10**15
 MAX_UNITS = 32
 MAX_COST_BYTES = 1024
-UNIT = re.compile(r"[A-Za-z0-9_.-]{1,64}")
-
-
-class Options(TypedDict, total=False):
-    id: Key
-    """Names the work, in place of a random id. It must never come from an end user."""
-    keep: float
-    """For how many seconds the server remembers the id."""
-    anchor: date | str
-    """When the plan's months start: a date, a datetime with a zone, or either as ISO text."""
+# A server closes the connection for a huge argument, which would look like an outage.
+MAX_WORD_BYTES = 64 * 1024
+NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
+"""That of a unit or of a plan."""
+ONE_WORD = re.compile(rb"[!-~]+")
 
 
 class Call(NamedTuple):
-    key: bytes
-    plan: bytes
-    terms: Words
-    """The cost, mode and other options: equal for calls that would get the same answer."""
-    id: bytes
-    keep: bytes
-    is_named: bool
-    """The application chose the id, so this may repeat a call that was allowed."""
-    anchor: Words = ()
+    accounts: tuple[tuple[bytes, bytes], ...]
+    """Each key, with its plan."""
+    cost: Counts
+    anchor: Options
+    id: bytes | None = None
+    keep: float | None = None
+    is_named: bool = False
+    """The application chose the id, so other deliveries of the same work may use it too."""
 
-    def charge(self) -> Words:
-        return "RL.TAKE", self.key, self.plan, b"ID", self.id, b"KEEP", self.keep, *self.terms
+    @property
+    def key(self) -> bytes:
+        return self.accounts[0][0]
 
-    def settlement(self, charged: Decision, cost: Cost) -> list[Words]:
-        """A charge of nothing leaves no receipt to settle, so then the cost is forced first."""
-        start = "RL.TAKE", self.key, self.plan, *self.anchor
-        settle = *start, b"SETTLE", self.id, *_cost(cost)
-        if not cost or charged.error or any(limit.cost for limit in charged.limits):
-            return [settle]
-        totals = {None: 0} | dict(cost.items()) if isinstance(cost, Mapping) else cost
-        return [(*start, b"FORCE", b"ID", self.id, b"KEEP", self.keep, *_cost(totals)), settle]
+    @property
+    def is_work(self) -> bool:
+        """A call whose costs are all 0 leaves no receipt."""
+        return bool(self.cost.get(None, 1)) or any(self.cost.values())
+
+    def with_id(self, keep: float) -> "Call":
+        """The call with a random id and that `keep`, as far as it has none of its own."""
+        id_ = self.id or secrets.token_hex(12).encode()
+        return self._replace(id=id_, keep=self.keep or keep)
+
+    def each_key(self) -> list["Call"]:
+        return [self._replace(accounts=(account,)) for account in self.accounts]
+
+    def by_slot(self, slot_of: Callable[[bytes], int]) -> list["Call"]:
+        """The parts that can each be one command."""
+        slots: dict[int, list[tuple[bytes, bytes]]] = {}
+        for account in self.accounts:
+            slots.setdefault(slot_of(account[0]), []).append(account)
+        return [self._replace(accounts=tuple(accounts)) for accounts in slots.values()]
+
+    def charge(self, *mode: bytes) -> Words:
+        receipt = (b"ID", self.id, *self._keep()) if self.id else ()
+        return self._words(self.cost, *receipt, *self.anchor, *mode)
+
+    def settle(self, totals: Counts) -> Words:
+        return self._follow_up(b"SETTLE", totals, *self.anchor)
 
     def cancel(self) -> Words:
-        return "RL.TAKE", self.key, self.plan, b"CANCEL", self.id
+        return self._follow_up(b"CANCEL", {})
+
+    def extend(self) -> Words:
+        return self._follow_up(b"EXTEND", {}, *self._keep())
+
+    def _follow_up(self, mode: bytes, cost: Counts, *options: bytes) -> Words:
+        assert self.id and len(self.accounts) == 1
+        return self._words(cost, mode, self.id, *options, b"VERBOSE")
+
+    def _keep(self) -> Options:
+        return (b"KEEP", duration(self.keep)) if self.keep else ()
+
+    def _words(self, cost: Counts, *options: bytes) -> Words:
+        if len(self.accounts) == 1:
+            costs = (b"COST", cost_word(cost)) if cost else ()
+            return "RL.TAKE", *self.accounts[0], *costs, *options
+        triples = [(key, plan, cost_word(cost) or _no_cost(plan)) for key, plan in self.accounts]
+        return "RL.CHECK", *chain(*triples), b" ".join(options)
+
+
+def _no_cost(plan: bytes) -> bytes:
+    """RL.CHECK can't leave out a cost, and a plain 1 is an error if every limit has a unit."""
+    unit = re.search(rb"(?i)\sOF\s+([\w.-]+)", plan)
+    return b"1,%b=0" % unit[1] if unit else b"1"
 
 
 def new_call(
     key: Key,
     plan: str,
-    cost: Cost,
-    options: Options,
+    cost: Cost = 1,
     *,
-    verbose: bool = False,
-    max_wait: float | None = None,
-    upto: bool = False,
+    also: Also = (),
+    id: Key | None = None,
+    keep: float | None = None,
+    anchor: Anchor = None,
 ) -> Call:
-    terms: Words = () if cost == 1 else _cost(cost)
-    if verbose:
-        terms += (b"VERBOSE",)
-    if max_wait is not None:
-        terms += (b"RESERVE", _duration(max_wait))
-    if upto:
-        terms += (b"UPTO",)
-    if not options:
-        return Call(_bytes(key), plan.encode(), terms, os.urandom(12), _RESEND, False)
-
-    if unknown := options.keys() - Options.__optional_keys__:
-        raise TypeError(f"unknown options: {sorted(unknown)}")
-    anchor = (b"ANCHOR", _anchor(options["anchor"])) if "anchor" in options else ()
-    id_ = _bytes(options["id"]) if "id" in options else os.urandom(12)
-    if not 1 <= len(id_) <= 128:
-        raise ValueError("an id is 1 to 128 bytes")
-    if options.get("keep") == 0:
-        raise ValueError("keep is more than 0 seconds")
-    keep = _duration(options.get("keep", RESEND_SECONDS))
-    return Call(_bytes(key), plan.encode(), terms + anchor, id_, keep, "id" in options, anchor)
+    accounts = ((word(key), word(plan)), *((word(k), word(p)) for k, p in also))
+    if len(accounts) > 1 and len(dict(accounts)) < len(accounts):
+        raise ValueError("a call names each key once; put all of a key's limits in one plan")
+    if keep is not None and not 0 < keep <= DAY_SECONDS:
+        raise ValueError(f"keep is over 0 and at most 86,400 seconds, not {keep!r}")
+    estimate = {} if cost == 1 else counts(cost)
+    id_ = None if id is None else id_word(id)
+    # RL.CHECK has its options in one argument, which it splits at spaces.
+    if id_ and len(accounts) > 1 and not ONE_WORD.fullmatch(id_):
+        raise ValueError("with several keys, an id is printable ASCII without spaces")
+    return Call(accounts, estimate, anchor_option(anchor), id_, keep, is_named=id_ is not None)
 
 
-def _bytes(word: Key) -> bytes:
-    match word:
+def check_max_wait(max_wait: float | None, keys: int) -> None:
+    if max_wait is not None and not 0 <= max_wait <= DAY_SECONDS:
+        raise ValueError(f"max_wait is from 0 to 86,400 seconds, not {max_wait!r}")
+    if max_wait is not None and keys > 1:
+        raise ValueError("max_wait needs a call with one key")
+
+
+def word(value: Key) -> bytes:
+    match value:
         case str():  # JSON can hold half a surrogate pair, which strict UTF-8 refuses.
-            return word.encode(errors="surrogatepass")
-        case bytes():
-            return word
+            value = value.encode(errors="surrogatepass")
         case int():
-            return b"%d" % word
-    raise TypeError(f"a key or an id is a str, bytes or an int, not {word!r}")
+            value = b"%d" % value
+    if not isinstance(value, bytes):
+        raise TypeError(f"a key, a plan or an id is a str, bytes or an int, not {value!r}")
+    if len(value) > MAX_WORD_BYTES:
+        raise ValueError(f"a key is at most {MAX_WORD_BYTES:,} bytes; use a hash of it")
+    return value
 
 
-def _anchor(moment: date | str) -> bytes:
+def id_word(id: Key) -> bytes:
+    if not 1 <= len(encoded := word(id)) <= 128:
+        raise ValueError("an id is 1 to 128 bytes")
+    return encoded
+
+
+def anchor_option(moment: Anchor) -> Options:
+    if moment is None:
+        return ()
     if isinstance(moment, str):
-        text = moment.strip()
+        # Python 3.10 does not read the Z.
+        text = re.sub("Z$", "+00:00", moment.strip())
         moment = (datetime if ":" in text else date).fromisoformat(text)
     if not isinstance(moment, date) or (isinstance(moment, datetime) and not moment.tzinfo):
         raise ValueError(f"an anchor is a date, or a datetime with a zone, not {moment!r}")
-    return moment.isoformat().encode()
+    return b"ANCHOR", moment.isoformat().encode()
 
 
-def _duration(seconds: float) -> bytes:
-    if not 0 <= seconds <= 86_400:
-        raise ValueError(f"max_wait and keep are from 0 to 86,400 seconds, not {seconds!r}")
+def duration(seconds: float) -> bytes:
+    if not 0 <= seconds < math.inf:
+        raise ValueError(f"a duration is 0 or more seconds, not {seconds!r}")
     return b"%dms" % math.ceil(seconds * 1000)
 
 
-def _cost(cost: Cost) -> Words:
-    if not isinstance(cost, Mapping):
-        return b"COST", _count(cost)
-    plain = [_count(count) for unit, count in cost.items() if unit is None]
-    named = [_unit(unit) + b"=" + _count(count) for unit, count in cost.items() if unit is not None]
-    text = b",".join(plain + named)
-    if len(named) > MAX_UNITS or len(text) > MAX_COST_BYTES:
+def counts(cost: Cost) -> Counts:
+    checked: Counts = dict(cost.items()) if isinstance(cost, Mapping) else {None: cost}
+    for unit, count in checked.items():
+        if unit is not None and not NAME.fullmatch(unit):
+            raise ValueError(f"a unit is 1 to 64 of A-Z a-z 0-9 _ . -, not {unit!r}")
+        if not (0 <= count <= MAX_COUNT and count == int(count)):
+            raise ValueError(f"a cost is a whole number from 0 to 10**15, not {count!r}")
+    if len(checked.keys() - {None}) > MAX_UNITS or len(cost_word(checked)) > MAX_COST_BYTES:
         raise ValueError(f"a cost has at most {MAX_UNITS} units, in {MAX_COST_BYTES} bytes")
-    return (b"COST", text) if cost else ()
+    return checked
 
 
-def _count(count: int) -> bytes:
-    if not (0 <= count <= MAX_COUNT and count == int(count)):
-        raise ValueError(f"a cost is a whole number from 0 to 10**15, not {count!r}")
-    return b"%d" % count
-
-
-def _unit(name: str) -> bytes:
-    if not UNIT.fullmatch(name):
-        raise ValueError(f"a unit is 1 to 64 of A-Z a-z 0-9 _ . -, not {name!r}")
-    return name.encode()
-
-
-_RESEND = _duration(RESEND_SECONDS)
+def cost_word(cost: Counts) -> bytes:
+    plain = [b"%d" % cost[None]] if None in cost else []
+    return b",".join(plain + [b"%b=%d" % (unit.encode(), n) for unit, n in cost.items() if unit])

@@ -1,7 +1,21 @@
 """What the server decided. Times are in seconds."""
 
-import math
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, TypeAlias, cast
+
+from ._reply import fields, seconds, text
+
+Status: TypeAlias = Literal[
+    "allowed",
+    "repeated",
+    "shadowed",
+    "limited",
+    "banned",
+    "settled",
+    "extended",
+    "unknown-id",
+    "running",
+    "failed",
+]
 
 
 class Limit(NamedTuple):
@@ -18,6 +32,11 @@ class Limit(NamedTuple):
     period: float
     next: float
     """Until `remaining` next rises."""
+    key: str = ""
+    credit: int = 0
+    """Under CREDIT, what the key has left in this unit."""
+    warned: int = 0
+    """Under WARN, the percentage of which this call warned."""
 
     @property
     def is_lease(self) -> bool:
@@ -43,15 +62,22 @@ class Decision(NamedTuple):
     """Every limit of the plan, if the call was verbose."""
     error: Exception | None = None
     """Why there is no verdict. Then `allowed` follows `on_failure`, and the numbers are 0."""
+    status: Status = "failed"
+    granted: int = 0
+    """The plain count that was charged."""
 
     def __bool__(self) -> bool:
         return self.allowed
 
-    def after(self, seconds: float) -> Self:
+    @property
+    def lacks_place(self) -> bool:
+        return any(limit.is_lease and not limit.allowed for limit in self.limits)
+
+    def after(self, age: float) -> "Decision":
         """The same decision, told that much later."""
 
         def less(time: float) -> float:
-            return max(time - seconds, 0)
+            return max(time - age, 0)
 
         limits = tuple(
             each._replace(wait=less(each.wait), reset=less(each.reset), next=less(each.next))
@@ -69,35 +95,45 @@ class Refused(Exception):
 
 
 def parse(reply: Any) -> Decision:
-    """Reads a reply of RL.TAKE, plain or VERBOSE, in either protocol."""
-    if len(reply) == 5:
-        return Decision(*_five(*reply))
-    fields = _values(reply)
-    return Decision(*_five(*fields[:5]), limits=tuple(map(_limit, fields[7])))
+    """Reads a VERBOSE reply."""
+    named = fields(reply)
+    return Decision(
+        *_five(named),
+        limits=tuple(_limit(fields(entry)) for entry in named[b"limits"]),
+        status=cast(Status, text(named[b"status"])),
+        granted=named[b"granted"],
+    )
 
 
-def granted(reply: Any) -> int:
-    """The plain units that a VERBOSE call was charged."""
-    return int(_values(reply)[5])
+def parse_plain(reply: list[int], count: int) -> Decision:
+    """Reads the five integers of a call whose plain cost was `count`."""
+    limited, limit, remaining, wait_ms, reset_ms = reply
+    numbers = limit, remaining, seconds(wait_ms), seconds(reset_ms)
+    if limited:
+        return Decision(False, *numbers, status="limited")
+    return Decision(True, *numbers, status="allowed", granted=count)
 
 
-def _limit(entry: Any) -> Limit:
-    fields = _values(entry)
-    _key, rule, unit, cost = fields[:4]
-    period, next_ = (ms / 1000 for ms in fields[9:11])
-    return Limit(_text(rule), unit and _text(unit), cost, *_five(*fields[4:9]), period, next_)
+def combined(decisions: list[Decision]) -> Decision:
+    """One decision for several keys: a refusal, else a failure, else the fewest remaining."""
+    decisive = min(decisions, key=lambda each: (each.allowed, not each.error, each.remaining))
+    return decisive._replace(limits=tuple(limit for each in decisions for limit in each.limits))
 
 
-def _five(
-    limited: int, limit: int, remaining: int, wait_ms: int, reset_ms: int
-) -> tuple[bool, int, int, float, float]:
-    wait = math.inf if wait_ms < 0 else wait_ms / 1000
-    return not limited, limit, remaining, wait, reset_ms / 1000
+def _limit(named: dict[bytes, Any]) -> Limit:
+    return Limit(
+        text(named[b"rule"]),
+        named[b"unit"] and text(named[b"unit"]),
+        named[b"cost"],
+        *_five(named),
+        period=seconds(named[b"period_ms"]),
+        next=seconds(named[b"next_ms"]),
+        key=text(named[b"key"]),
+        credit=named.get(b"credit", 0),
+        warned=named.get(b"warned", 0),
+    )
 
 
-def _values(fields: dict[Any, Any] | list[Any]) -> list[Any]:
-    return list(fields.values()) if isinstance(fields, dict) else fields[1::2]
-
-
-def _text(word: str | bytes) -> str:
-    return word if isinstance(word, str) else word.decode()
+def _five(named: dict[bytes, Any]) -> tuple[bool, int, int, float, float]:
+    wait, reset = seconds(named[b"wait_ms"]), seconds(named[b"reset_ms"])
+    return not named[b"limited"], named[b"limit"], named[b"remaining"], wait, reset

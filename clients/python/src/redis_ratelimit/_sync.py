@@ -1,40 +1,37 @@
-"""The limiter for threads. Its timeouts and retries are those of the Redis client."""
+"""The limiter for threads."""
 
-import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Unpack
 
 from redis import Redis, RedisCluster
 
-from ._base import (
-    FAILURES,
-    POOL_POLL_SECONDS,
-    Base,
-    OnFailure,
-    check_prefetch,
-    is_pool_full,
-    may_hold_lease,
-    was_rejected,
-)
-from ._call import WORK_SECONDS, Call, Cost, Key, Options, Words, new_call
-from ._decision import Decision, Refused
-from ._local import Recent, Stock
+from ._accounts import Account, Accounts
+from ._call import Also, Anchor, Cost, Key, counts, id_word, new_call
+from ._core import Core
+from ._decision import Decision
+from ._threads import Threads, run
+from ._turns import Turns
+from ._verdicts import OnFailure
+from ._work import ChargeState, begin
 
 
-class Limiter(Base):
-    """Without a verdict, `on_failure="open"` allows the work and `"closed"` refuses it.
+class Limiter:
+    """In an outage, `on_failure="open"` allows the work and `"closed"` refuses it.
 
-    A refusal is repeated without asking Redis for at most `cache_refusals` seconds.
+    It opens its own connections, with the settings of `redis`. A node has failed when it is silent
+    for `timeout` seconds. A refusal is repeated without asking for at most `cache_refusals`.
     """
 
     def __init__(
-        self, redis: Redis | RedisCluster, *, on_failure: OnFailure, cache_refusals: float = 1
+        self,
+        redis: Redis | RedisCluster,
+        *,
+        on_failure: OnFailure,
+        timeout: float = 0.25,
+        cache_refusals: float = 1,
     ) -> None:
-        super().__init__(on_failure, cache_refusals)
-        self._redis = redis
-        self._stocks: Recent[tuple[Key, str], Stock[threading.Lock]] = Recent()
+        self._core = Core(redis, Threads(), on_failure, timeout, cache_refusals)
+        self._turns, self._accounts = Turns(self._core), Accounts(self._core)
 
     def take(
         self,
@@ -42,35 +39,54 @@ class Limiter(Base):
         plan: str,
         cost: Cost = 1,
         *,
-        verbose: bool = False,
+        also: Also = (),
+        id: Key | None = None,
+        keep: float | None = None,
+        anchor: Anchor = None,
+        verbose: bool = True,
         prefetch: int = 0,
-        **options: Unpack[Options],
     ) -> Decision:
         """Charges every limit of the plan, or none. It never sleeps.
 
-        `verbose` fills in the decision's `limits`. `prefetch` draws up to that many units at once.
+        `verbose=False` leaves out the decision's `limits`. `prefetch` draws that many units ahead.
         """
-        if not prefetch:
-            return self._decide(new_call(key, plan, cost, options, verbose=verbose))
+        call = new_call(key, plan, cost, also=also, id=id, keep=keep, anchor=anchor)
+        return run(self._core.take(call, verbose, prefetch))
 
-        check_prefetch(prefetch, cost, options)
-        name = key, plan
-        stock = self._stocks.get(name) or self._stocks.add(name, Stock(threading.Lock()))
-        seen = stock.last_draw
-        with stock.lock:
-            if stock.needs_draw(seen):
-                size = stock.next_size(prefetch)
-                call = new_call(key, plan, size, options, verbose=True, upto=True)
-                if (refusal := self._refusals.recall(call)) is not None:
-                    return refusal
-                self._drew(stock, call, self._send(call.charge()))
-            return stock.spend()
+    def take_up_to(
+        self,
+        key: Key,
+        plan: str,
+        count: int,
+        *,
+        id: Key | None = None,
+        keep: float | None = None,
+        anchor: Anchor = None,
+    ) -> Decision:
+        """Takes as much of `count` as there is room for. The decision's `granted` says how much."""
+        call = new_call(key, plan, count, id=id, keep=keep, anchor=anchor)
+        return run(self._core.take_up_to(call))
+
+    def peek(
+        self, key: Key, plan: str, cost: Cost = 1, *, also: Also = (), anchor: Anchor = None
+    ) -> Decision:
+        """The decision that `take` would get. It charges nothing."""
+        return run(self._core.peek(new_call(key, plan, cost, also=also, anchor=anchor)))
 
     def wait(
-        self, key: Key, plan: str, cost: Cost = 1, *, max_wait: float, **options: Unpack[Options]
+        self,
+        key: Key,
+        plan: str,
+        cost: Cost = 1,
+        *,
+        max_wait: float,
+        id: Key | None = None,
+        keep: float | None = None,
+        anchor: Anchor = None,
     ) -> Decision:
         """Books a turn and sleeps until it. If that is over `max_wait` away, refuses at once."""
-        return self._await_turn(new_call(key, plan, cost, options, verbose=True, max_wait=max_wait))
+        call = new_call(key, plan, cost, id=id, keep=keep, anchor=anchor)
+        return run(self._turns.wait(call, max_wait))
 
     @contextmanager
     def charge(
@@ -80,68 +96,72 @@ class Limiter(Base):
         cost: Cost = 1,
         *,
         max_wait: float | None = None,
-        **options: Unpack[Options],
+        also: Also = (),
+        id: Key | None = None,
+        keep: float | None = None,
+        anchor: Anchor = None,
     ) -> Iterator["Charge"]:
         """Charges an estimate for the block, or raises Refused. Any exit frees the plan's lease."""
-        options.setdefault("keep", WORK_SECONDS)
-        call = new_call(key, plan, cost, options, verbose=True, max_wait=max_wait)
-        decision = self._await_turn(call)
-        if not decision:
-            raise Refused(decision)
-        charge = Charge(self, call, decision)
+        call = new_call(key, plan, cost, also=also, id=id, keep=keep, anchor=anchor)
+        work = run(begin(self._core, self._turns, call, max_wait))
+        has_failed = True
         try:
-            yield charge
+            yield Charge(work)
+            has_failed = False
         finally:
-            if not charge.is_settled and may_hold_lease(decision):
-                charge.settle({})
+            run(work.end(has_failed))
 
-    def _await_turn(self, call: Call) -> Decision:
-        try:
-            decision = self._decide(call)
-            if decision and decision.wait:
-                time.sleep(decision.wait)
-        except BaseException:
-            self._settle(call, call.cancel())
-            raise
-        return decision
+    def settle(
+        self, key: Key, plan: str, id: Key, cost: Cost, *, also: Also = (), anchor: Anchor = None
+    ) -> Decision:
+        """Says what the work under `id` cost in all, from any process, and frees its lease."""
+        call = new_call(key, plan, also=also, id=id_word(id), anchor=anchor)
+        return run(self._core.settle(call, counts(cost)))
 
-    def _decide(self, call: Call) -> Decision:
-        if (refusal := self._refusals.recall(call)) is not None:
-            return refusal
-        return self._charged(call, self._send(call.charge()))
+    def cancel(self, key: Key, plan: str, id: Key, *, also: Also = ()) -> Decision:
+        """Settles the work under `id` to nothing."""
+        return run(self._core.settle(new_call(key, plan, also=also, id=id_word(id)), None))
 
-    def _settle(self, call: Call, *commands: Words) -> Decision:
-        replies = [self._send(words) for words in commands]
-        return self._settled(call, replies[-1])
+    def inspect(self, key: Key) -> Account | None:
+        """The key's usage, ban, assignments and grants, or None if it has none."""
+        return run(self._accounts.inspect(key))
 
-    def _send(self, words: Words) -> Any:
-        try:
-            return execute(self._redis, words)
-        except FAILURES as error:
-            return error
+    def reset(self, key: Key) -> bool:
+        """Forgets the key's usage, and says whether it had any."""
+        return run(self._accounts.reset(key))
+
+    def ban(self, key: Key, ttl: float) -> float:
+        """Bans the key for at least `ttl` seconds, and returns how long the ban has left."""
+        return run(self._accounts.ban(key, ttl))
+
+    def unban(self, key: Key) -> bool:
+        """Lifts the key's ban, and says whether it had one."""
+        return run(self._accounts.unban(key))
+
+    def assign(
+        self, key: Key, name: str, plan: str, *, anchor: Anchor = None, ttl: float | None = None
+    ) -> None:
+        """Makes `name` mean `plan` on this key, for good or for `ttl` seconds."""
+        run(self._accounts.assign(key, name, plan, anchor, ttl))
+
+    def unassign(self, key: Key, name: str, *, temporary: bool = False) -> int:
+        """Removes the name's assignments, or only the temporary one, and says how many."""
+        return run(self._accounts.unassign(key, name, temporary))
+
+    def grant(self, key: Key, id: Key, amount: Cost, *, ttl: float | None = None) -> int:
+        """Adds credit, once for each `id`, and returns all that the key has in that unit."""
+        return run(self._accounts.grant(key, id, amount, ttl))
+
+    def revoke(self, key: Key, id: Key) -> int:
+        """Ends a grant, and returns the units that were left of it."""
+        return run(self._accounts.revoke(key, id))
+
+    def close(self) -> None:
+        """Gives waiting settlements a last try, and closes the limiter's connections."""
+        run(self._core.close())
 
 
-class Charge:
-    """An estimate that has been charged. It stands unless it is settled."""
-
-    def __init__(self, limiter: Limiter, call: Call, decision: Decision) -> None:
-        self._limiter, self._call = limiter, call
-        self.decision = decision
-        self.is_settled = False
-
+class Charge(ChargeState):
     def settle(self, cost: Cost) -> Decision:
         """Says what the work cost in all, and frees the lease. A unit left out stays as charged."""
-        decision = self._limiter._settle(self._call, *self._call.settlement(self.decision, cost))
-        self.is_settled = not was_rejected(decision)
-        return decision
-
-
-def execute(redis: Redis | RedisCluster, words: Words) -> Any:
-    """Runs a command, waiting for as long as the application uses every connection."""
-    while True:
-        try:
-            return redis.execute_command(*words)  # type: ignore[no-untyped-call]
-        except FAILURES as error:
-            if not is_pool_full(error):
-                raise
-        time.sleep(POOL_POLL_SECONDS)
+        return run(self._work.settle(cost))

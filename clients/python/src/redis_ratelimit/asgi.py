@@ -2,18 +2,16 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable, MutableMapping
-from contextlib import AsyncExitStack, suppress
-from http import HTTPStatus
+from collections.abc import Awaitable, Callable, Coroutine, MutableMapping, Sequence
 from typing import Any, TypeAlias
 
-from ._address import address_key
 from ._async import AsyncLimiter
-from ._call import RESEND_SECONDS, Cost, Key
-from ._decision import Decision, Refused
-from ._headers import Style, headers
+from ._call import Anchor, Cost, Key
+from ._decision import Decision
+from ._headers import Style, check_style, headers
+from ._web import PREFIX, Guard, Rule, peer_key, refusal_status, settle_request
 
-__all__ = ["RateLimitMiddleware", "client_address"]
+__all__ = ["RateLimitMiddleware", "client_address", "settle"]
 
 Scope: TypeAlias = MutableMapping[str, Any]
 Message: TypeAlias = MutableMapping[str, Any]
@@ -21,23 +19,26 @@ Receive: TypeAlias = Callable[[], Awaitable[Message]]
 Send: TypeAlias = Callable[[Message], Awaitable[None]]
 App: TypeAlias = Callable[[Scope, Receive, Send], Awaitable[None]]
 
+DECISIONS = "ratelimit"
 MAX_READ_AHEAD = 64 * 1024
 
 
 def client_address(scope: Scope) -> str:
     """The peer's `address_key`. Peers with no IP address, as on a Unix socket, share "unknown"."""
     host, _port = scope.get("client") or ("", 0)
-    try:
-        return address_key(host)
-    except ValueError:
-        return "unknown"
+    return peer_key(host, _header(scope, b"x-forwarded-for"))
+
+
+async def settle(scope: Scope, cost: Cost) -> None:
+    """Says what the request cost in all, to each of its middlewares that has `settles=True`."""
+    await settle_request(scope, cost)
 
 
 class RateLimitMiddleware:
-    """Charges each HTTP request, and holds the plan's lease until the response has been sent.
+    """Charges each HTTP request, and holds the plan's lease until the application returns.
 
-    `plan` and `cost` may be functions of the scope. A request whose `key` is None is not limited.
-    The response's headers describe every decision in the list `scope["ratelimit"]`.
+    `plan`, `cost` and `anchor` may be functions of the scope. A request whose `key` is None is not
+    limited. The response's headers describe every decision in the list `scope["ratelimit"]`.
     """
 
     def __init__(
@@ -47,40 +48,51 @@ class RateLimitMiddleware:
         limiter: AsyncLimiter,
         plan: str | Callable[[Scope], str],
         key: Callable[[Scope], Key | None] = client_address,
+        name: str | None = None,
+        prefix: str = PREFIX,
+        also: Sequence[Rule] = (),
         cost: Cost | Callable[[Scope], Cost] = 1,
+        anchor: Anchor | Callable[[Scope], Anchor] = None,
+        settles: bool = False,
         max_wait: float | None = None,
         style: Style = "ietf",
     ) -> None:
-        self.app, self.limiter = app, limiter
-        self.plan, self.key, self.cost = plan, key, cost
-        self.max_wait, self.style = max_wait, style
+        if not isinstance(limiter, AsyncLimiter):
+            raise TypeError(f"the ASGI middleware takes an AsyncLimiter, not {limiter!r}")
+        check_style(style)
+        self.app, self._style = app, style
+        self._guard = Guard(
+            limiter._core,
+            limiter._turns,
+            [Rule(plan, key, name), *also],
+            prefix=prefix,
+            cost=cost,
+            anchor=anchor,
+            max_wait=max_wait,
+            settles=settles,
+        )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or (key := self.key(scope)) is None:
+        if scope["type"] != "http":
             return await self.app(scope, receive, send)
-        if "ratelimit" not in scope:  # Of stacked middlewares, the outermost writes the headers.
-            scope["ratelimit"] = []
-            send = _with_headers(send, scope["ratelimit"], self.style)
+        if DECISIONS not in scope:  # Of stacked middlewares, the outermost writes the headers.
+            scope[DECISIONS] = []
+            send = _with_headers(send, scope[DECISIONS], self._style)
 
         client = _Client(receive)
-        charging = self.limiter.charge(
-            key,
-            self.plan(scope) if callable(self.plan) else self.plan,
-            self.cost(scope) if callable(self.cost) else self.cost,
-            max_wait=self.max_wait,
-            sleep=client.stays_for,
-            keep=RESEND_SECONDS,
-        )
-        async with AsyncExitStack() as stack:
-            try:
-                charge = await stack.enter_async_context(charging)
-            except _ClientLeft:
-                return
-            except Refused as refused:
-                scope["ratelimit"].append(refused.decision)
-                return await _refuse(send, refused.decision)
-            scope["ratelimit"].append(charge.decision)
+        try:
+            decision, work = await self._guard.admit(
+                scope, _is_preflight(scope), scope[DECISIONS], client.stays_for
+            )
+        except _ClientLeft:
+            return
+        if not decision:
+            return await _refuse(send, decision)
+        try:
             await self.app(scope, client.receive, send)
+        finally:
+            if work:
+                await work.end()
 
 
 class _ClientLeft(Exception):
@@ -93,21 +105,41 @@ class _Client:
     def __init__(self, receive: Receive) -> None:
         self._receive = receive
         self._read_ahead: deque[Message] = deque()
+        self._size = 0
 
     async def receive(self) -> Message:
         return self._read_ahead.popleft() if self._read_ahead else await self._receive()
 
-    async def stays_for(self, seconds: float) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                size = 0
-                while size <= MAX_READ_AHEAD:
-                    message = await self._receive()
-                    if message["type"] == "http.disconnect":
-                        raise _ClientLeft
-                    self._read_ahead.append(message)
-                    size += len(message.get("body", b"")) or 1
-                await asyncio.Event().wait()
+    async def stays_for(self, waiting: Coroutine[Any, Any, Any]) -> Any:
+        waiter, watcher = tasks = asyncio.create_task(waiting), asyncio.create_task(self._watch())
+        try:
+            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for task in tasks:
+                task.cancel()
+        if watcher.done():
+            return watcher.result()
+        await asyncio.wait([watcher])  # The application must be the only one to receive.
+        return waiter.result()
+
+    async def _watch(self) -> None:
+        while self._size <= MAX_READ_AHEAD:
+            message = await self._receive()
+            if message["type"] == "http.disconnect":
+                raise _ClientLeft
+            self._read_ahead.append(message)
+            self._size += len(message.get("body", b"")) or 1
+        await asyncio.Event().wait()
+
+
+def _header(scope: Scope, name: bytes) -> str | None:
+    values = [value for field, value in scope.get("headers", ()) if field == name]
+    return b",".join(values).decode("latin-1") if values else None
+
+
+def _is_preflight(scope: Scope) -> bool:
+    marks = b"origin", b"access-control-request-method"
+    return scope["method"] == "OPTIONS" and all(_header(scope, name) for name in marks)
 
 
 def _with_headers(send: Send, decisions: list[Decision], style: Style) -> Send:
@@ -123,7 +155,7 @@ def _with_headers(send: Send, decisions: list[Decision], style: Style) -> Send:
 
 
 async def _refuse(send: Send, decision: Decision) -> None:
-    status = HTTPStatus.SERVICE_UNAVAILABLE if decision.error else HTTPStatus.TOO_MANY_REQUESTS
+    status = refusal_status(decision)
     body = status.phrase.encode()
     fields = [(b"content-type", b"text/plain"), (b"content-length", b"%d" % len(body))]
     await send({"type": "http.response.start", "status": status.value, "headers": fields})

@@ -1,24 +1,42 @@
 """A storage for `limits`, and so for Flask-Limiter and slowapi.
 
-Importing this registers the scheme `ratelimit+redis://` and the strategy `gcra`.
+Importing this registers the scheme `ratelimit+redis://` and the strategy `gcra`, and replaces the
+stock strategies with subclasses, which behave as before on other storages.
 """
 
 import re
 import time
-from typing import Any
+from contextvars import ContextVar
+from typing import Any, ClassVar, NoReturn, cast
+from urllib.parse import parse_qsl, urlsplit
 
 from limits import RateLimitItem, WindowStats
 from limits.errors import StorageError
 from limits.limits import TIME_TYPES
-from limits.storage import MovingWindowSupport, SlidingWindowCounterSupport, Storage
+from limits.storage import (
+    MovingWindowSupport,
+    SlidingWindowCounterSupport,
+    Storage,
+    storage_from_string,
+)
 from limits.storage.base import TimestampedSlidingWindow
-from limits.strategies import STRATEGIES, MovingWindowRateLimiter, SlidingWindowCounterRateLimiter
-from redis import Redis, RedisCluster
+from limits.strategies import (
+    STRATEGIES,
+    FixedWindowRateLimiter,
+    MovingWindowRateLimiter,
+    RateLimiter,
+    SlidingWindowCounterRateLimiter,
+)
+from redis import Redis, RedisCluster, RedisError
+from redis.exceptions import RedisClusterException
 
-from ._base import FAILURES
-from ._call import Words, new_call
+from ._call import new_call, word
 from ._decision import Decision, Limit, parse
-from ._sync import execute
+from ._errors import SetupError, log
+from ._routes import router_for
+from ._runtime import Words
+from ._threads import Threads, run
+from ._verdicts import Verdicts
 
 __all__ = ["GCRARateLimiter", "RateLimitStorage"]
 
@@ -27,17 +45,23 @@ LOG = "SLIDING {} {}s"
 COUNTER = "SLIDING {} {}s COUNTER"
 GCRA = "GCRA {} {}s"
 
+FAILURES = RedisError, RedisClusterException
+TIMEOUT_SECONDS = 0.25
+MAX_TESTED = 32
+
+_tested: ContextVar[tuple[str, ...]] = ContextVar("tested", default=())
+"""The keys whose `test` has passed in this thread or task, and whose `hit` may follow."""
+
 
 class RateLimitStorage(
     Storage, MovingWindowSupport, SlidingWindowCounterSupport, TimestampedSlidingWindow
 ):
-    """Uses the client `redis`, or makes one from the URI and the other options."""
+    """Takes the URIs and options of the Redis storages of `limits`, or a client as `redis`."""
 
     STORAGE_SCHEME = [  # noqa: RUF012
-        "ratelimit+redis",
-        "ratelimit+rediss",
-        "ratelimit+redis+unix",
-        "ratelimit+redis+cluster",
+        f"ratelimit+{server}{kind}"
+        for server in ("redis", "valkey")
+        for kind in ("", "s", "+unix", "+cluster", "+sentinel")
     ]
 
     def __init__(
@@ -51,6 +75,8 @@ class RateLimitStorage(
     ) -> None:
         super().__init__(uri, wrap_exceptions)
         self._redis = redis or _connect(uri, options)
+        self._router = router_for(self._redis, Threads(), _timeout(uri, options, redis))
+        self._verdicts = Verdicts(self._router, "closed")
         self._prefix = f"{key_prefix}:"
 
     @property
@@ -94,12 +120,12 @@ class RateLimitStorage(
         self.clear(key)
 
     def clear(self, key: str) -> None:
-        execute(self._redis, ("DEL", self._prefix + key))
+        self._run(("RL.RESET", word(self._prefix + key)))
 
     def reset(self) -> int:
         pattern = re.sub(r"[][*?\\]", r"\\\g<0>", self._prefix) + "*"
         keys = self._redis.scan_iter(pattern, count=1000)
-        return sum(execute(self._redis, ("DEL", key)) for key in keys)
+        return sum(self._run(("DEL", word(key))) for key in keys)
 
     def check(self) -> bool:
         try:
@@ -108,63 +134,109 @@ class RateLimitStorage(
             return False
         return True
 
-    def _take(self, key: str, rule: str, cost: int) -> Decision:
-        return self._run(new_call(self._prefix + key, rule, cost, {}).charge())
+    def _take(self, key: str, rule: str, cost: int, *mode: bytes) -> Decision:
+        """Frameworks can be set to let a request through on any error, so a mistake refuses."""
+        try:
+            call = new_call(self._prefix + key, rule, cost)
+            decision = run(self._verdicts.ask(call, call.charge(*mode)))
+        except (ValueError, SetupError) as mistake:
+            log.error("refused a request because of a mistake: %s", mistake)
+            return Decision(allowed=False)
+        if decision.error:
+            self._fail(decision.error)
+        return decision
 
     def _look(self, key: str, rule: str) -> Limit:
         """Numbers that `rule` leaves open come from the key."""
         plan = rule.format(*_numbers(key)) if "{}" in rule else rule
-        words = "RL.TAKE", self._prefix + key, plan, "COST", "0", "PEEK", "VERBOSE"
-        return self._run(words).limits[0]
+        words = new_call(self._prefix + key, plan, 0).charge(b"PEEK", b"VERBOSE")
+        return parse(self._run(words)).limits[0]
 
-    def _run(self, words: Words) -> Decision:
+    def _run(self, words: Words) -> Any:
         try:
-            return parse(execute(self._redis, words))
+            return run(self._router.send(words))
         except FAILURES as error:
-            if self.wrap_exceptions:  # `limits` does this only for the methods that it knows.
-                raise StorageError(error) from error
-            raise
+            self._fail(error)
 
-    def _stats(self, key: str, rule: str) -> WindowStats:
-        state = self._look(key, rule)
+    def _fail(self, error: Exception) -> NoReturn:
+        if self.wrap_exceptions:  # `limits` does this only for the methods that it knows.
+            raise StorageError(error) from error
+        raise error
+
+
+class _Strategy(RateLimiter):
+    """Lets the module decide on our storage. On any other, the stock strategy does."""
+
+    RULE: ClassVar[str]
+
+    def hit(self, item: RateLimitItem, *identifiers: str, cost: int = 1) -> bool:
+        if not isinstance(self.storage, RateLimitStorage):
+            return self._stock().hit(item, *identifiers, cost=cost)
+        key, rule = item.key_for(*identifiers), self._rule(item)
+        decision = self.storage._take(key, rule, cost)
+        # A hit that follows a test is the bill for work that has been done, as with Flask-Limiter's
+        # `deduct_when`. Nobody looks at its result, so it must count even if it doesn't fit.
+        if key in (tested := _tested.get()):
+            _tested.set(tuple(other for other in tested if other != key))
+            if not decision:
+                self.storage._take(key, rule, cost, b"FORCE")
+        return decision.allowed
+
+    def test(self, item: RateLimitItem, *identifiers: str, cost: int = 1) -> bool:
+        if not isinstance(self.storage, RateLimitStorage):
+            return self._stock().test(item, *identifiers, cost=cost)
+        key = item.key_for(*identifiers)
+        if decision := self.storage._take(key, self._rule(item), cost, b"PEEK"):
+            _tested.set((key, *_tested.get())[:MAX_TESTED])
+        return decision.allowed
+
+    def get_window_stats(self, item: RateLimitItem, *identifiers: str) -> WindowStats:
+        if not isinstance(self.storage, RateLimitStorage):
+            return self._stock().get_window_stats(item, *identifiers)
+        state = self.storage._look(item.key_for(*identifiers), self._rule(item))
         return WindowStats(time.time() + state.next, state.remaining)
 
+    def _rule(self, item: RateLimitItem) -> str:
+        return self.RULE.format(item.amount, item.get_expiry())
 
-class GCRARateLimiter(MovingWindowRateLimiter):
+    def _stock(self) -> RateLimiter:
+        return cast(RateLimiter, super())
+
+
+class GCRARateLimiter(_Strategy, MovingWindowRateLimiter):
     """A steady rate with a burst of the whole amount.
 
     On any other storage, such as Flask-Limiter's fallback in memory, it is a moving window.
     """
 
-    def hit(self, item: RateLimitItem, *identifiers: str, cost: int = 1) -> bool:
-        if not isinstance(self.storage, RateLimitStorage):
-            return super().hit(item, *identifiers, cost=cost)
-        rule = GCRA.format(item.amount, item.get_expiry())
-        return self.storage._take(item.key_for(*identifiers), rule, cost).allowed
-
-    def test(self, item: RateLimitItem, *identifiers: str, cost: int = 1) -> bool:
-        return self.get_window_stats(item, *identifiers).remaining >= cost
-
-    def get_window_stats(self, item: RateLimitItem, *identifiers: str) -> WindowStats:
-        if not isinstance(self.storage, RateLimitStorage):
-            return super().get_window_stats(item, *identifiers)
-        return self.storage._stats(item.key_for(*identifiers), GCRA)
+    RULE = GCRA
 
 
-class _SlidingWindowCounter(SlidingWindowCounterRateLimiter):
-    """The next unit can be more than a period away, which the inherited sum cannot say."""
+class _FixedWindow(_Strategy, FixedWindowRateLimiter):
+    RULE = FIXED
 
-    def get_window_stats(self, item: RateLimitItem, *identifiers: str) -> WindowStats:
-        if not isinstance(self.storage, RateLimitStorage):
-            return super().get_window_stats(item, *identifiers)
-        return self.storage._stats(item.key_for(*identifiers), COUNTER)
+
+class _MovingWindow(_Strategy, MovingWindowRateLimiter):
+    RULE = LOG
+
+
+class _SlidingWindowCounter(_Strategy, SlidingWindowCounterRateLimiter):
+    RULE = COUNTER
 
 
 def _connect(uri: str, options: dict[str, Any]) -> Redis | RedisCluster:
-    scheme, _, rest = uri.removeprefix("ratelimit+").partition("://")
-    if scheme == "redis+cluster":
-        return RedisCluster.from_url(f"redis://{rest}", **options)
-    return Redis.from_url(f"{scheme.removeprefix('redis+')}://{rest}", **options)
+    """The stock storage reads the URI and the options, and we keep its client."""
+    stock_uri = re.sub(r"^ratelimit\+(redis|valkey)", "redis", uri)
+    stock: Any = storage_from_string(stock_uri, **options)
+    return cast(Redis | RedisCluster, stock.storage)
+
+
+def _timeout(uri: str, options: dict[str, Any], client: Redis | RedisCluster | None) -> float:
+    """The `socket_timeout` of a client or pool that was given, of the options, or of the URI."""
+    pool = options.get("connection_pool")
+    given = client.get_connection_kwargs() if client else pool.connection_kwargs if pool else {}
+    settings = {**dict(parse_qsl(urlsplit(uri).query)), **options, **given}
+    return float(settings.get("socket_timeout") or TIMEOUT_SECONDS)
 
 
 def _numbers(key: str) -> tuple[int, int]:
@@ -177,4 +249,6 @@ def _numbers(key: str) -> tuple[int, int]:
 
 
 STRATEGIES["gcra"] = GCRARateLimiter
+STRATEGIES["fixed-window"] = _FixedWindow
+STRATEGIES["moving-window"] = _MovingWindow
 STRATEGIES["sliding-window-counter"] = _SlidingWindowCounter

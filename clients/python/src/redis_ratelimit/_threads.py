@@ -1,0 +1,133 @@
+"""The runtime for threads."""
+
+import os
+import threading
+import time
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from queue import LifoQueue
+from typing import Any, cast
+
+import redis
+from redis import exceptions
+
+from ._errors import LOST, Unresponsive, not_sent
+from ._runtime import Dial, T, Words
+
+MAX_CONNECTIONS = 32
+
+
+def run(job: Coroutine[Any, Any, T]) -> T:
+    try:
+        job.send(None)
+    except StopIteration as end:
+        return cast(T, end.value)
+    raise AssertionError("a coroutine waited for something other than its runtime")
+
+
+class Pool:
+    """Connections to one node. Waiting for one is no failure, unless the node is silent."""
+
+    def __init__(self, dial: Dial, timeout: float) -> None:
+        self._dial = dial.but(socket_timeout=timeout, socket_connect_timeout=timeout)
+        self._timeout = timeout
+        self._timeouts = 0
+        self._start_empty()
+
+    def _start_empty(self) -> None:
+        idle: LifoQueue[Any] = LifoQueue()
+        for _ in range(MAX_CONNECTIONS):
+            idle.put(None)
+        self._idle, self._pid = idle, os.getpid()
+
+    async def send(self, *commands: Words, hold: float = 0) -> Any:
+        if hold:
+            connection = self._dial.new_connection()
+            try:
+                return self._exchange(connection, commands, hold)
+            finally:
+                connection.disconnect()
+
+        if self._pid != os.getpid():  # A fork must not share its parent's sockets.
+            self._start_empty()
+        idle, timeouts = self._idle, self._timeouts
+        connection = idle.get()
+        try:
+            if self._timeouts != timeouts:
+                raise Unresponsive(f"no reply in {self._timeout} s")
+            connection = connection or self._dial.new_connection()
+            try:
+                return self._exchange(connection, commands, hold)
+            except exceptions.TimeoutError:
+                self._timeouts += 1
+                raise
+        finally:
+            idle.put(connection)
+
+    def _exchange(self, connection: Any, commands: tuple[Words, ...], hold: float) -> Any:
+        try:
+            _make_ready(connection)
+            connection.send_packed_command(connection.pack_commands(commands))
+            if hold and not connection.can_read(hold + self._timeout):
+                raise exceptions.TimeoutError(f"no reply in {hold + self._timeout} s")
+            for _ in commands[1:]:
+                with suppress(exceptions.ResponseError):
+                    connection.read_response()
+            return connection.read_response()
+        except BaseException as error:
+            # After READONLY, the host's name may lead to a new primary.
+            is_reply = isinstance(error, exceptions.ResponseError)
+            if not is_reply or isinstance(error, exceptions.ReadOnlyError):
+                connection.disconnect()
+            raise
+
+    async def close(self) -> None:
+        idle = self._idle
+        self._start_empty()
+        for connection in filter(None, list(idle.queue)):
+            connection.disconnect()
+
+
+def _make_ready(connection: Any) -> None:
+    """A command gets one try, so first replace a connection that the server has closed."""
+    try:
+        connection.connect()
+        with suppress(*LOST):
+            if not connection.can_read():
+                return
+        connection.disconnect()
+        connection.connect()
+    except exceptions.RedisError as error:
+        raise not_sent(error) from None
+
+
+class ThreadGate:
+    def __init__(self, places: int) -> None:
+        self._semaphore = threading.Semaphore(places)
+
+    async def acquire(self, timeout: float | None = None) -> bool:
+        return self._semaphore.acquire(timeout=timeout)
+
+    def release(self) -> None:
+        self._semaphore.release()
+
+
+class Threads:
+    client_module: Any = redis
+
+    def node(self, dial: Dial, timeout: float) -> Pool:
+        return Pool(dial, timeout)
+
+    def gate(self, places: int) -> ThreadGate:
+        return ThreadGate(places)
+
+    async def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)  # noqa: ASYNC251
+
+    def spawn(self, job: Coroutine[Any, Any, None]) -> Callable[[], bool]:
+        thread = threading.Thread(target=run, args=[job], name="redis_ratelimit", daemon=True)
+        thread.start()
+        return thread.is_alive
+
+    def shield(self, job: Coroutine[Any, Any, T]) -> Awaitable[T]:
+        return job
