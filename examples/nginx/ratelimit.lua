@@ -2,8 +2,8 @@
 
 local redis = require("nginx.redis") -- OpenResty calls it resty.redis.
 
-local POOL_SIZE = 64 -- connections for each worker
 local POOL_IDLE_MS = 60000
+local BACKLOG = 2 ^ 30 -- The queue for the pool must never be full: a request that it turns away has no verdict.
 local SETTINGS = {
     host = "string",
     port = "number",
@@ -11,10 +11,14 @@ local SETTINGS = {
     password = "string",
     database = "number",
     tls_name = "string",
+    pool_size = "number",
     timeout_ms = "number",
     on_failure = "string",
     cache_ms = "number",
 }
+
+-- The first 12 bytes of the IPv6 addresses that stand for an IPv4 one: mapped (::ffff:0:0/96) and NAT64 (64:ff9b::/96).
+local HOLDS_IPV4 = { [("\0"):rep(10) .. "\xff\xff"] = true, ["\0\x64\xff\x9b" .. ("\0"):rep(8)] = true }
 
 local refusals = ngx.shared.ratelimit_refusals
 
@@ -29,26 +33,50 @@ function Limiter.new(options)
     assert(options.on_failure == "open" or options.on_failure == "closed", "on_failure is 'open' or 'closed'")
     assert(options.timeout_ms > 0 and options.cache_ms >= 0, "timeout_ms is above 0, and cache_ms is 0 or more")
     assert(options.password or not options.username, "a username needs a password")
+    assert((options.pool_size or 1) >= 1, "pool_size is 1 or more")
     -- Pools go by name. In the default one, other Lua code would leave connections to other databases.
-    options.pool = "ratelimit " .. tostring(options)
+    options.pool = { pool = "ratelimit " .. tostring(options), pool_size = options.pool_size or 64, backlog = BACKLOG }
+    options.progress = 0 -- how many connections this worker has made, and exchanges it has ended
+    options.is_silent = false -- whether a call has timed out since the last reply
     return setmetatable(options, Limiter)
+end
+
+-- Gives `client` a connection. A burst queues for the pool, and nginx counts that wait against the timeout.
+-- But the queue is our own load and no failure of Redis, so a request waits on for as long as the queue moves.
+function Limiter:borrow(client)
+    local ok, err
+    repeat
+        local progress = self.progress
+        ngx.update_time() -- Timeouts run from a cached clock, which lags while a worker reads a burst.
+        ok, err = client:connect(self.host, self.port, self.pool)
+    until err ~= "timeout" or self.progress == progress or self.is_silent
+    return ok, err
+end
+
+-- Runs one exchange with Redis, and notes for the queue how it went.
+function Limiter:exchange(method, ...)
+    ngx.update_time()
+    local reply, err = method(...)
+    self.is_silent = err == "timeout"
+    self.progress = self.progress + 1
+    return reply, err
 end
 
 -- Makes `client` ready for commands. Like the client's own methods, it gives a reason if it fails.
 function Limiter:connect(client)
-    -- A backlog makes a burst queue for the pool's connections, where it would otherwise open more.
-    local ok, err = client:connect(self.host, self.port, { pool = self.pool, pool_size = POOL_SIZE, backlog = 4096 })
+    local ok, err = self:borrow(client)
     if not ok or client:get_reused_times() > 0 then
         return ok, err
     end
+    self.progress = self.progress + 1
     if self.tls_name then -- Debian's version of the client has no TLS option, but its socket has.
-        ok, err = client._sock:sslhandshake(false, self.tls_name, true)
+        ok, err = self:exchange(client._sock.sslhandshake, client._sock, false, self.tls_name, true)
     end
     if ok and self.password then
-        ok, err = client:auth(self.username or "default", self.password)
+        ok, err = self:exchange(client.auth, client, self.username or "default", self.password)
     end
     if ok and self.database then
-        ok, err = client:select(self.database)
+        ok, err = self:exchange(client.select, client, self.database)
     end
     return ok, err
 end
@@ -59,13 +87,13 @@ function Limiter:ask(key, rule)
     client:set_timeout(self.timeout_ms)
     local reply, err = self:connect(client)
     if reply then
-        reply, err = client["RL.CHECK"](client, key, rule, 1)
+        reply, err = self:exchange(client["RL.CHECK"], client, key, rule, 1)
     end
     if not reply then
         client:close() -- A late reply must not reach the next request.
         return nil, err
     end
-    client:set_keepalive(POOL_IDLE_MS, POOL_SIZE)
+    client:set_keepalive(POOL_IDLE_MS)
     return { limited = reply[1] == 1, limit = reply[2], remaining = reply[3], wait_ms = reply[4], reset_ms = reply[5] }
 end
 
@@ -105,7 +133,9 @@ function Limiter:enforce(key, rule)
     end
     if not verdict then
         ngx.log(ngx.ERR, "no rate limit verdict: ", err)
-        if self.on_failure == "closed" then
+        if err:find("^WRONGTYPE") then -- The caller may have chosen this key, so it must not open the gate.
+            return ngx.exit(ngx.HTTP_INTERNAL_SERVER_ERROR)
+        elseif self.on_failure == "closed" then
             return ngx.exit(ngx.HTTP_SERVICE_UNAVAILABLE)
         end
         return
@@ -139,6 +169,22 @@ function Limiter:limit(policy, id)
         return ngx.exit(ngx.HTTP_BAD_REQUEST)
     end
     return self:enforce(policy .. ":" .. id, policy)
+end
+
+-- The caller's IPv4 address, or the /56 network of an IPv6 one, since its owner holds all of that.
+function Limiter.address()
+    local bytes = ngx.var.binary_remote_addr
+    if #bytes ~= 16 then
+        return ngx.var.remote_addr
+    elseif HOLDS_IPV4[bytes:sub(1, 12)] then
+        return ("%d.%d.%d.%d"):format(bytes:byte(13, 16))
+    end
+    local a, b, c, d, e, f, g = bytes:byte(1, 7)
+    local groups = { a * 256 + b, c * 256 + d, e * 256 + f, g * 256 }
+    while groups[#groups] == 0 do
+        groups[#groups] = nil
+    end
+    return ("%x:"):rep(#groups):sub(1, -2):format(unpack(groups)) .. "::/56"
 end
 
 -- The account that a query argument names, so that "ann", "Ann" and "ann " are one.

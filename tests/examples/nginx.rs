@@ -1,14 +1,15 @@
 //! What only the nginx example does: its pool, its cache of refusals, its settings, and its place
 //! among nginx's other directives.
 
-use std::fs;
-use std::io::Write;
-use std::net::TcpStream;
+use std::io::{self, Read, Write};
+use std::net::{TcpListener, TcpStream};
 use std::path::Path;
 use std::process::Command;
+use std::time::Duration;
+use std::{fs, thread};
 
 use crate::http::{self, Response};
-use crate::process::{Daemon, in_checkout};
+use crate::process::{Daemon, hang, in_checkout, wake};
 use crate::site::{Example, PATIENT, Settings, Site};
 use crate::support::{Builder, Connection, Server, Session, free_port, wait_until};
 
@@ -58,6 +59,83 @@ fn without_the_cache_every_request_asks_on_a_pooled_connection() {
     assert_eq!(calls(&mut redis), 50);
     let connections = redis.figure("stats", "total_connections_received");
     assert!(connections <= 3, "{connections} connections, for two workers and this test");
+}
+
+/// Stands before the server on `port` for `connections`, and holds up each reply for `delay`.
+fn slow_link(port: u16, connections: usize, delay: Duration) -> u16 {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let own_port = listener.local_addr().unwrap().port();
+    thread::spawn(move || {
+        for client in listener.incoming().take(connections) {
+            let mut client = client.unwrap();
+            let mut server = TcpStream::connect(("127.0.0.1", port)).unwrap();
+            let (mut from, mut to) = (client.try_clone().unwrap(), server.try_clone().unwrap());
+            thread::spawn(move || io::copy(&mut from, &mut to));
+            thread::spawn(move || {
+                let mut reply = [0; 1024];
+                while let Ok(length @ 1..) = server.read(&mut reply) {
+                    thread::sleep(delay);
+                    client.write_all(&reply[..length]).unwrap();
+                }
+            });
+        }
+    });
+    own_port
+}
+
+/// An nginx that fails open, where each of the two workers has one connection.
+fn narrow_nginx(redis_port: u16, timeout_ms: &str) -> Daemon {
+    let port = free_port();
+    let mut command = command(port, redis_port, "pool_size = 1,", "");
+    Daemon::start(command.envs([("ON_FAILURE", "open"), ("TIMEOUT_MS", timeout_ms)]), port)
+}
+
+/// How many of a crowd that comes at once are served.
+fn served(nginx: &Daemon, crowd: usize) -> usize {
+    let crowd: Vec<_> = (0..crowd).map(|_| http::begin(nginx.port, "GET /", &[], "")).collect();
+    crowd.into_iter().map(http::Pending::response).filter(|reply| reply.status == 200).count()
+}
+
+#[test]
+fn a_burst_that_queues_for_longer_than_the_timeout_gets_exactly_the_limit() {
+    let redis = redis("FIXED 5 1h").start();
+    let nginx = narrow_nginx(slow_link(redis.port(), 2, Duration::from_millis(100)), "4000");
+    assert_eq!(served(&nginx, 100), 5);
+}
+
+#[test]
+fn a_queue_does_not_wait_its_turn_to_find_that_redis_hangs() {
+    let redis = redis("FIXED 0 1h").start();
+    let nginx = narrow_nginx(redis.port(), "1000");
+    hang(&redis);
+    assert_eq!(served(&nginx, 100), 100);
+    wake(&redis);
+    let connections = redis.connect().figure("stats", "total_connections_received");
+    assert!(connections < 50, "{connections} requests tried for themselves");
+}
+
+#[test]
+fn an_ipv6_network_is_one_caller() {
+    let redis = redis("FIXED 1 1h").start();
+    let nginx = nginx(redis.port(), "", "set_real_ip_from 127.0.0.1;");
+    for (key, addresses) in [
+        ("2001:db8:0:100::/56", ["2001:db8:0:100::1", "2001:db8:0:1ff:ffff::2"]),
+        ("2001:db8::/56", ["2001:db8::1", "2001:db8:0:ff::"]),
+        ("::/56", ["::1", "::2"]),
+        ("192.0.2.7", ["192.0.2.7", "::ffff:192.0.2.7"]),
+        ("192.0.2.8", ["64:ff9b::192.0.2.8", "192.0.2.8"]),
+    ] {
+        let visit = |ip| http::send(nginx.port, "GET /", &[&format!("X-Real-IP: {ip}")], "").status;
+        assert_eq!(addresses.map(visit), [200, 429], "{key}");
+        redis.connect().check(&format!("EXISTS api:{key}"), "1");
+    }
+}
+
+#[test]
+fn a_key_of_another_type_does_not_open_the_gate() {
+    let site = Site::start(Example::Nginx, Settings { on_failure: "open", ..PATIENT }, "1/hour");
+    site.redis.connect().check("LPUSH login:jobs first", "1");
+    assert_eq!(site.visit_as("jobs").status, 500);
 }
 
 #[test]
@@ -279,6 +357,7 @@ fn a_bad_setting_stops_nginx_from_starting() {
     for (settings, reason) in [
         ("pasword = 'secret',", "there is no setting called pasword"),
         ("tls_name = true,", "tls_name is a string"),
+        ("pool_size = 0,", "pool_size is 1 or more"),
         ("username = 'ann',", "a username needs a password"),
     ] {
         let directory = tempfile::tempdir().unwrap();
