@@ -4,6 +4,8 @@ local redis = require("nginx.redis") -- OpenResty calls it resty.redis.
 
 local POOL_IDLE_MS = 60000
 local BACKLOG = 2 ^ 30 -- The queue for the pool must never be full: a request that it turns away has no verdict.
+local LONGEST_QUEUE_MS = 60000
+local CATCH_UP_TURNS = 32 -- A turn of the event loop reads 512 sockets, so in a burst a reply can lie unread for many.
 local SETTINGS = {
     host = "string",
     port = "number",
@@ -36,65 +38,78 @@ function Limiter.new(options)
     assert((options.pool_size or 1) >= 1, "pool_size is 1 or more")
     -- Pools go by name. In the default one, other Lua code would leave connections to other databases.
     options.pool = { pool = "ratelimit " .. tostring(options), pool_size = options.pool_size or 64, backlog = BACKLOG }
-    options.progress = 0 -- how many connections this worker has made, and exchanges it has ended
-    options.is_silent = false -- whether a call has timed out since the last reply
+    options.replies = 0 -- how many this worker has had
     return setmetatable(options, Limiter)
 end
 
--- Gives `client` a connection. A burst queues for the pool, and nginx counts that wait against the timeout.
--- But the queue is our own load and no failure of Redis, so a request waits on for as long as the queue moves.
-function Limiter:borrow(client)
-    local ok, err
-    repeat
-        local progress = self.progress
-        ngx.update_time() -- Timeouts run from a cached clock, which lags while a worker reads a burst.
-        ok, err = client:connect(self.host, self.port, self.pool)
-    until err ~= "timeout" or self.progress == progress or self.is_silent
-    return ok, err
-end
-
--- Runs one exchange with Redis, and notes for the queue how it went.
-function Limiter:exchange(method, ...)
-    ngx.update_time()
-    local reply, err = method(...)
-    self.is_silent = err == "timeout"
-    self.progress = self.progress + 1
+-- Counts a reply, and passes it on.
+function Limiter:heard(reply, err)
+    if reply ~= nil then -- An error from Redis is false.
+        self.replies = self.replies + 1
+    end
     return reply, err
 end
 
 -- Makes `client` ready for commands. Like the client's own methods, it gives a reason if it fails.
 function Limiter:connect(client)
-    local ok, err = self:borrow(client)
+    local ok, err = client:connect(self.host, self.port, self.pool)
     if not ok or client:get_reused_times() > 0 then
         return ok, err
     end
-    self.progress = self.progress + 1
     if self.tls_name then -- Debian's version of the client has no TLS option, but its socket has.
-        ok, err = self:exchange(client._sock.sslhandshake, client._sock, false, self.tls_name, true)
+        ok, err = self:heard(client._sock:sslhandshake(false, self.tls_name, true))
     end
     if ok and self.password then
-        ok, err = self:exchange(client.auth, client, self.username or "default", self.password)
+        ok, err = self:heard(client:auth(self.username or "default", self.password))
     end
     if ok and self.database then
-        ok, err = self:exchange(client.select, client, self.database)
+        ok, err = self:heard(client:select(self.database))
     end
     return ok, err
 end
 
--- The verdict of Redis, or nil and the reason.
-function Limiter:ask(key, rule)
+function Limiter:check(key, rule)
     local client = redis:new()
-    client:set_timeout(self.timeout_ms)
+    client:set_timeout(self.timeout_ms + LONGEST_QUEUE_MS)
     local reply, err = self:connect(client)
     if reply then
-        reply, err = self:exchange(client["RL.CHECK"], client, key, rule, 1)
+        reply, err = self:heard(client["RL.CHECK"](client, key, rule, 1))
     end
     if not reply then
-        client:close() -- A late reply must not reach the next request.
+        client:close()
         return nil, err
     end
     client:set_keepalive(POOL_IDLE_MS)
     return { limited = reply[1] == 1, limit = reply[2], remaining = reply[3], wait_ms = reply[4], reset_ms = reply[5] }
+end
+
+-- Returns once Redis has answered none of this worker's requests for the timeout.
+function Limiter:await_silence()
+    local replies
+    repeat
+        replies = self.replies
+        ngx.sleep(self.timeout_ms / 1000)
+        for _ = 1, CATCH_UP_TURNS do
+            if self.replies ~= replies then
+                break
+            end
+            ngx.sleep(0.001)
+        end
+    until self.replies == replies
+    return nil, "timeout"
+end
+
+-- The verdict of Redis, or nil and the reason.
+--
+-- A socket's timeout also counts the queue for the pool, and the time that a busy worker takes to read a reply.
+-- So a burst, which is when a limit matters, would make it fail open. Here only silence is a failure.
+function Limiter:ask(key, rule)
+    local call, watch = ngx.thread.spawn(self.check, self, key, rule), ngx.thread.spawn(self.await_silence, self)
+    local has_run, verdict, err = ngx.thread.wait(call, watch)
+    ngx.thread.kill(call) -- This closes its connection, so a late reply cannot reach the next request.
+    ngx.thread.kill(watch)
+    assert(has_run, verdict)
+    return verdict, err
 end
 
 -- The same call cannot pass before wait_ms is over, so until then there is no need to ask.
