@@ -7,7 +7,7 @@ export default defineConfig(
   globalIgnores(["dist"]),
   js.configs.recommended,
   {
-    files: ["src/*.ts"],
+    files: ["src/**/*.ts"],
     extends: [ts.configs.recommendedTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },
   },

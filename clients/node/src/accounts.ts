@@ -1,11 +1,16 @@
-// Sends calls to their keys' nodes, and remembers refusals. Without a verdict, it rejects.
+// Asks Redis about keys of one slot. A mistake rejects with UsageError or SetupError, and an outage with any
+// other error.
 
-import { randomUUID } from "node:crypto";
-import { type Call, duration } from "./call";
-import { type Decision, isLease, later, parse } from "./decision";
-import { type Driver, driverOf, type RedisClient, type Words } from "./driver";
-import { Line } from "./line";
-import { Recent } from "./recent";
+import { newCache } from "./cache";
+import { type Call, type Target, wordsOf } from "./call";
+import { duration, text } from "./check";
+import { plainCount } from "./cost";
+import { type Decision, parsePlain, parseVerbose } from "./decision";
+import { classified, isUnknownPolicy, SetupError } from "./errors";
+import { isName } from "./plan";
+import type { RedisClient } from "./redis/driver";
+import { Router } from "./redis/router";
+import { Refusals } from "./refusals";
 
 export interface ConnectionOptions {
   redis: RedisClient;
@@ -15,70 +20,84 @@ export interface ConnectionOptions {
   cacheRefusalsMs?: number;
 }
 
+export const CONNECTION_OPTIONS = ["redis", "timeoutMs", "cacheRefusalsMs"] as const;
+
 export class Accounts {
-  readonly #driver: Driver;
-  readonly #timeoutMs: number;
-  readonly #cacheMs: number;
-  /** One for each node, so that a stalled node fails only its own keys. */
-  readonly #lines = new Map<string, Line>();
-  readonly #refusals = new Recent<{ question: string; decision: Decision; at: number }>();
+  readonly #router: Router;
+  readonly #refusals: Refusals;
+  /** The plans that have had a verdict, and whether each is known to mean something on every key. */
+  readonly #proven = newCache<{ forEveryKey: boolean }>();
 
   constructor({ redis, timeoutMs = 250, cacheRefusalsMs = 1000 }: ConnectionOptions) {
     duration("timeoutMs", timeoutMs, 1);
     duration("cacheRefusalsMs", cacheRefusalsMs);
-    this.#driver = driverOf(redis);
-    this.#timeoutMs = timeoutMs;
-    this.#cacheMs = cacheRefusalsMs;
+    this.#router = Router.of(redis, timeoutMs);
+    this.#refusals = new Refusals(cacheRefusalsMs);
   }
 
-  /** The key's latest refusal, if it answered the same question and still holds. */
-  recall(call: Call): Decision | undefined {
-    const refusal = this.#refusals.get(call.key);
-    if (!refusal || refusal.question !== call.question) return undefined;
-    const age = Math.floor(performance.now() - refusal.at);
-    // The server rounds a wait up, so its last millisecond may be over already.
-    return age < Math.min(refusal.decision.waitMs - 1, this.#cacheMs)
-      ? later(refusal.decision, age)
-      : undefined;
-  }
-
-  /** Sends the call. It gets an id if the client might send it twice. */
-  charge(call: Call): Promise<unknown> {
-    const words: Words = ["RL.TAKE", call.key, call.plan, ...call.terms];
-    const id = call.id ?? (this.#driver.resends ? randomUUID() : undefined);
-    if (id) words.push("ID", id);
-    if (id && call.keep) words.push("KEEP", call.keep);
-    return this.send(words);
-  }
-
-  /** Reads the reply to `charge`, and remembers it if it is a refusal. */
-  read({ key, question }: Call, reply: unknown): Decision {
-    const decision = parse(reply);
-    if (decision.allowed || question === undefined || !this.#cacheMs) return decision;
-    // A lease's wait is its ttl, but its place is usually freed long before.
-    if (!decision.limits.some((limit) => isLease(limit) && !limit.allowed)) {
-      this.#refusals.set(key, { question, decision, at: performance.now() });
+  /** The call, as one for each slot that it has keys in. They come in the order of their first keys. */
+  bySlot(call: Call): Call[] {
+    const groups = new Map<number, [Target, ...Target[]]>();
+    for (const target of call.targets) {
+      const slot = this.#router.slotOf(target[0]);
+      if (!groups.get(slot)?.push(target)) groups.set(slot, [target]);
     }
+    return [...groups.values()].map((targets) => ({ ...call, targets }));
+  }
+
+  /** A call that may block gives `blocksUntil`, and gets a connection to itself. */
+  async ask(call: Call, blocksUntil?: AbortSignal): Promise<Decision> {
+    const refusal = this.#refusals.recall(call);
+    if (refusal) return refusal;
+
+    const { prefix } = this.#router;
+    let reply: unknown;
+    try {
+      reply = await this.#router.send(wordsOf(call, prefix), blocksUntil);
+    } catch (error) {
+      throw this.#explained(call, error as Error);
+    }
+    const decision = call.verbose ? parseVerbose(reply, prefix) : parsePlain(reply, plainCount(call.cost));
+    this.#refusals.remember(call, decision);
+    for (const target of call.targets) if (!this.#proven.get(target[1])) await this.#prove(target);
     return decision;
   }
 
-  /** Sends a command that may give units back, even if its node is failed. */
-  async giveBack(words: Words): Promise<unknown> {
-    const key = words[1] ?? "";
-    this.#refusals.delete(key);
-    try {
-      return await this.send(words, true);
-    } finally {
-      this.#refusals.delete(key); // A call that was sent before this one may have been refused meanwhile.
-    }
+  /** Asks something that may make room on the call's key. */
+  giveBack(call: Call): Promise<Decision> {
+    return this.#refusals.forgetting(call.targets[0][0], () => this.ask(call));
   }
 
-  /** The first argument is the key. It is replaced by the key with the client's prefix. */
-  send(words: Words, evenLate = false): Promise<unknown> {
-    const key = (words[1] = this.#driver.prefix + words[1]);
-    const node = this.#driver.cluster?.nodeOf(key) ?? "";
-    let line = this.#lines.get(node);
-    if (!line) this.#lines.set(node, (line = new Line(this.#driver.send, this.#timeoutMs)));
-    return line.send(words, evenLate);
+  /** Sends a command that has a key, and no plan to be judged by. */
+  async send(command: string, key: string, ...args: string[]): Promise<unknown> {
+    const sent = this.#router.send([command, this.#router.prefix + text("key", key), ...args]);
+    return sent.catch((error: Error) => Promise.reject(classified(error)));
+  }
+
+  /** Sends a command that may make room on its key. */
+  change(command: string, key: string, ...args: string[]): Promise<unknown> {
+    return this.#refusals.forgetting(key, () => this.send(command, key, ...args));
+  }
+
+  /** A node that rejects a plan which has worked is not a mistake in the program: something broke. */
+  #explained({ targets }: Call, error: Error): Error {
+    const mistake = classified(error);
+    const hasWorked = ([, plan]: Target) => {
+      const proof = this.#proven.get(plan);
+      return proof && (proof.forEveryKey || !isUnknownPolicy(error));
+    };
+    return mistake instanceof SetupError && targets.every(hasWorked) ? error : mistake;
+  }
+
+  /** A bare name may owe its verdict to this key's assignment, and other keys must not fail open for that. */
+  async #prove([key, plan]: Target): Promise<void> {
+    const proof = { forEveryKey: !isName(plan.trim()) };
+    this.#proven.set(plan, proof);
+    if (proof.forEveryKey) return;
+    const sent = this.#router.send(["RL.TAKE", `${this.#router.prefix}${key}:probe`, plan, "PEEK"]);
+    proof.forEveryKey = await sent.then(
+      () => true,
+      () => false,
+    );
   }
 }

@@ -1,16 +1,18 @@
-// The words of RL.TAKE. An error from the server may fail open, so a key or a cost that came from a request
-// must never be able to cause one. They are checked here, and throw in the caller.
+// A call on one key or several, and its words.
 
+import { randomUUID } from "node:crypto";
 import { inspect } from "node:util";
+import { duration, identifier, text } from "./check";
+import { type Cost, costText, type Counts, counts } from "./cost";
+import type { Words } from "./redis/driver";
 
-type Units = Readonly<Record<string, number>>;
-
-/** A count, counts by unit, or both: `5`, `{ tokens: 1800 }` or `[2, { tokens: 1800 }]`. */
-export type Cost = number | Units | readonly [number, Units];
+export type Target = readonly [key: string, plan: string];
 
 export interface CallOptions {
   /** The default is 1. */
   cost?: Cost;
+  /** More keys, each with its plan. All are charged the cost, or none is. */
+  also?: readonly Target[];
   /** Names the work, so that it is charged once. It must never come from an end user. */
   id?: string;
   /** How long the server remembers the id. */
@@ -20,70 +22,80 @@ export interface CallOptions {
 }
 
 export interface Call {
-  key: string;
-  plan: string;
-  /** The cost, the mode and other options. */
-  terms: string[];
-  /** Equal for calls on one key that would get the same answer. Unset if the call may be a repeat. */
-  question: string | undefined;
+  targets: readonly [Target, ...Target[]];
+  cost: Counts;
+  /** Such as `PEEK`, or `RESERVE 5s`. */
+  mode: readonly string[];
+  verbose: boolean;
+  anchor: string | undefined;
   id: string | undefined;
-  keep: string | undefined;
+  /** The application chose the id, and may come back with it. So it must never be cancelled. */
+  isOwnId: boolean;
+  keepMs: number | undefined;
+  /** Whether a recent refusal may answer it. Not if it might be a repeat, which passes where a new call can't. */
+  isCacheable: boolean;
 }
 
-export const MAX_COUNT = 1e15;
-const DAY_MS = 86_400_000;
+export type Receipted = Call & { id: string; keepMs: number };
 
-export function newCall(key: string, plan: string, options: CallOptions, terms: string[]): Call {
-  if (typeof options !== "object") {
-    throw new TypeError(`options are an object, such as { cost: 5 }, not ${inspect(options)}`);
+/** For an id that is needed only while its call lasts. */
+export const BRIEF_KEEP_MS = 30_000;
+/** For an id that names some work. */
+export const WORK_KEEP_MS = 600_000;
+
+export function newCall(key: string, plan: string, options: CallOptions, mode: readonly string[] = []): Call {
+  const { cost, also = [], id, keepMs, anchor } = options;
+  if (keepMs !== undefined) duration("keepMs", keepMs, 1);
+  const call: Call = {
+    targets: [target([key, plan]), ...also.map(target)],
+    cost: counts(cost),
+    mode,
+    verbose: true,
+    anchor: anchor === undefined ? undefined : text("anchor", anchor),
+    id: id === undefined ? undefined : identifier(id),
+    isOwnId: id !== undefined,
+    keepMs,
+    isCacheable: id === undefined,
+  };
+  if (also.length) checkSeveral(call);
+  return call;
+}
+
+/** The call with an id, so that it can be settled or cancelled. */
+export function receipted(call: Call, keepMs: number): Receipted {
+  return { ...call, id: call.id ?? randomUUID(), keepMs: call.keepMs ?? keepMs };
+}
+
+/** A call about what `call` charged to one of its keys. Only `SETTLE` has a cost. */
+export function about(call: Call, target: Target, mode: readonly string[], cost: Counts): Call {
+  return { ...call, targets: [target], mode, cost, id: undefined, isCacheable: false };
+}
+
+export function wordsOf({ targets, cost, mode, verbose, anchor, id, keepMs }: Call, prefix: string): Words {
+  const options = [...mode];
+  if (id !== undefined) options.push("ID", id);
+  if (id !== undefined && keepMs) options.push("KEEP", duration("keepMs", keepMs));
+  if (anchor !== undefined) options.push("ANCHOR", anchor);
+  if (verbose) options.push("VERBOSE");
+  if (targets.length === 1) {
+    if (cost.size) options.push("COST", costText(cost));
+    return ["RL.TAKE", prefix + targets[0][0], targets[0][1], ...options];
   }
-  const { cost = 1, id, keepMs, anchor } = options;
-  checkText("key", key);
-  checkText("plan", plan);
-  if (id !== undefined && !(checkText("id", id) && Buffer.byteLength(id) <= 128)) {
-    throw new RangeError("an id is 1 to 128 bytes");
+  const charges = targets.flatMap(([key, plan]) => [prefix + key, plan, costText(cost) || "1"]);
+  return ["RL.CHECK", ...charges, ...(options.length ? [options.join(" ")] : [])];
+}
+
+function target(pair: Target): Target {
+  if (!Array.isArray(pair) || pair.length !== 2) {
+    throw new TypeError(`also is a list of [key, plan], and can't hold ${inspect(pair)}`);
   }
-  if (cost !== 1) terms.push(...costWords(cost));
-  if (anchor !== undefined) terms.push("ANCHOR", checkText("anchor", anchor));
-  const question = id !== undefined ? undefined : terms.length ? `${plan}\n${terms.join(" ")}` : plan;
-  const keep = keepMs === undefined ? undefined : duration("keepMs", keepMs, 1);
-  return { key, plan, terms, question, id, keep };
+  return [text("key", pair[0]), text("plan", pair[1])];
 }
 
-export function costWords(cost: Cost): string[] {
-  const isPair = Array.isArray(cost) && cost.length === 2;
-  const parts = isPair ? [count(cost[0]), ...units(cost[1])] : isUnits(cost) ? units(cost) : [count(cost)];
-  return parts.length ? ["COST", parts.join()] : [];
-}
-
-export function duration(name: string, ms: number, least = 0): string {
-  if (!(typeof ms === "number" && ms >= least && ms <= DAY_MS)) {
-    throw new RangeError(`${name} is from ${least} to ${DAY_MS}, not ${inspect(ms)}`);
+function checkSeveral({ targets, id, anchor }: Call): void {
+  if (new Set(targets.map(([key]) => key)).size < targets.length) {
+    throw new RangeError("a call names each key once: put that key's limits in one plan");
   }
-  return `${Math.ceil(ms)}ms`;
-}
-
-function checkText(name: string, text: unknown): string {
-  if (typeof text !== "string") throw new TypeError(`${name} must be a string, not ${inspect(text)}`);
-  return text;
-}
-
-/** A promise or a Map has no entries of its own, and must not pass for a cost that names no unit. */
-function isUnits(cost: unknown): cost is Units {
-  return Object.prototype.toString.call(cost) === "[object Object]";
-}
-
-function units(cost: unknown): string[] {
-  if (!isUnits(cost)) throw new RangeError(`a cost's units are an object, not ${inspect(cost)}`);
-  return Object.entries(cost).map(([unit, value]) => {
-    if (/^[\w.-]{1,64}$/.test(unit)) return `${unit}=${count(value)}`;
-    throw new RangeError(`a cost's unit is 1 to 64 of A-Z a-z 0-9 _ . -, not ${inspect(unit)}`);
-  });
-}
-
-function count(value: unknown): string {
-  if (typeof value === "number" && Number.isInteger(value) && value >= 0 && value <= MAX_COUNT) {
-    return String(value);
-  }
-  throw new RangeError(`a cost is a whole number from 0 to 10^15, not ${inspect(value)}`);
+  // RL.CHECK takes its options as one argument, which it splits.
+  if (/\s/.test(`${id}${anchor}`)) throw new RangeError("with also, an id or an anchor can't hold a space");
 }

@@ -1,5 +1,20 @@
 // What the server decided.
 
+import { type Fields, fieldsOf, listOf, textOf, timeOf } from "./reply";
+
+/** The module's own, or "failed" without a verdict, or "running" for a job that another worker has. */
+export type Status =
+  | "allowed"
+  | "repeated"
+  | "shadowed"
+  | "limited"
+  | "banned"
+  | "settled"
+  | "extended"
+  | "unknown-id"
+  | "failed"
+  | "running";
+
 interface Verdict {
   /** Whether the work may go ahead. */
   readonly allowed: boolean;
@@ -13,25 +28,36 @@ interface Verdict {
 
 /** One limit of a plan, as the call left it. */
 export interface Limit extends Verdict {
+  readonly key: string;
   readonly rule: string;
   readonly unit: string | undefined;
   readonly cost: number;
   readonly periodMs: number;
   /** Until `remaining` next rises. */
   readonly nextMs: number;
+  /** Under CREDIT, what the key holds in this unit. */
+  readonly credit: number;
+  /** Under WARN, the percentage of which this call warned, or 0. */
+  readonly warned: number;
 }
 
 /** The numbers are those of the plan's deciding limit. */
 export interface Decision extends Verdict {
-  /** Every limit of the plan, if the call was verbose. */
+  readonly status: Status;
+  /** The plain count that was charged. */
+  readonly granted: number;
+  /** Every limit of every key, unless the call had `verbose: false`. */
   readonly limits: readonly Limit[];
   /** Why there is no verdict. Then `allowed` follows `onFailure`, and the numbers are 0. */
   readonly error?: Error;
 }
 
+/** When to ask again for a place. A lease's own wait is its ttl, but places are usually freed long before. */
+export const PLACE_RETRY_MS = 1000;
+
 const NO_LIMITS: readonly Limit[] = Object.freeze([]);
 
-export function isLease(limit: Limit): boolean {
+export function isLease(limit: { rule: string }): boolean {
   return limit.rule.startsWith("LEASE ");
 }
 
@@ -39,8 +65,9 @@ export function isShadow(limit: Limit): boolean {
   return /(?<! OF) SHADOW( |$)/.test(limit.rule); // A unit may be named SHADOW too.
 }
 
-export function withoutVerdict(allowed: boolean, error: Error): Decision {
-  return { allowed, limit: 0, remaining: 0, waitMs: 0, resetMs: 0, limits: NO_LIMITS, error };
+export function withoutVerdict(allowed: boolean, count: number, error: Error): Decision {
+  const numbers = { limit: 0, remaining: 0, waitMs: 0, resetMs: 0, granted: allowed ? count : 0 };
+  return { allowed, status: "failed", ...numbers, limits: NO_LIMITS, error };
 }
 
 /** The same decision, told that much later. */
@@ -55,45 +82,61 @@ export function later(decision: Decision, ms: number): Decision {
   return { ...aged(decision), limits };
 }
 
-/** Reads a reply of RL.TAKE, plain or VERBOSE, in either protocol. */
-export function parse(reply: unknown): Decision {
-  const isPlain = Array.isArray(reply) && reply.length === 5;
-  const fields: unknown[] = isPlain ? reply : values(reply);
-  return {
-    allowed: !Number(fields[0]),
-    limit: Number(fields[1]),
-    remaining: Number(fields[2]),
-    waitMs: wait(fields[3]),
-    resetMs: Number(fields[4]),
-    limits: isPlain ? NO_LIMITS : (fields[7] as unknown[]).map(parseLimit),
-  };
+/** One decision for calls on several keys: a refusal, or else a failure, or else the fewest remaining. */
+export function combined(decisions: readonly Decision[]): Decision {
+  const deciding =
+    decisions.find(({ allowed }) => !allowed) ??
+    decisions.find(({ error }) => error) ??
+    decisions.reduce((best, other) => (other.remaining < best.remaining ? other : best));
+  const waitMs = deciding.allowed ? Math.max(...decisions.map(({ waitMs }) => waitMs)) : deciding.waitMs;
+  return { ...deciding, waitMs, limits: decisions.flatMap(({ limits }) => limits) };
 }
 
-/** The plain units that a VERBOSE call was charged. */
-export function granted(reply: unknown): number {
-  return Number(values(reply)[5]);
-}
-
-function parseLimit(entry: unknown): Limit {
-  const [, rule, unit, cost, limited, limit, remaining, waitMs, resetMs, periodMs, nextMs] = values(entry);
+/** Reads a reply that is not VERBOSE, which has no names. `count` is the plain cost that was asked. */
+export function parsePlain(reply: unknown, count: number): Decision {
+  const [limited, limit, remaining, waitMs, resetMs] = reply as unknown[];
+  const allowed = !Number(limited);
   return {
-    rule: rule as string,
-    unit: (unit as string | null) ?? undefined,
-    cost: Number(cost),
-    allowed: !Number(limited),
+    allowed,
+    status: allowed ? "allowed" : "limited",
     limit: Number(limit),
     remaining: Number(remaining),
-    waitMs: wait(waitMs),
+    waitMs: timeOf(waitMs),
     resetMs: Number(resetMs),
-    periodMs: Number(periodMs),
-    nextMs: Number(nextMs),
+    granted: allowed ? count : 0,
+    limits: NO_LIMITS,
   };
 }
 
-function wait(field: unknown): number {
-  return Number(field) < 0 ? Infinity : Number(field);
+/** `prefix` is the client's `keyPrefix`, which is taken off the keys. */
+export function parseVerbose(reply: unknown, prefix: string): Decision {
+  const fields = fieldsOf(reply);
+  return {
+    allowed: !Number(fields.limited),
+    status: fields.status as Status,
+    limit: Number(fields.limit),
+    remaining: Number(fields.remaining),
+    waitMs: timeOf(fields.wait_ms),
+    resetMs: Number(fields.reset_ms),
+    granted: Number(fields.granted),
+    limits: listOf(fields.limits, (entry) => parseLimit(entry, prefix)),
+  };
 }
 
-function values(map: unknown): unknown[] {
-  return Array.isArray(map) ? map.filter((_, index) => index % 2) : Object.values(map as object);
+function parseLimit(entry: Fields, prefix: string): Limit {
+  return {
+    key: (entry.key as string).slice(prefix.length),
+    rule: entry.rule as string,
+    unit: textOf(entry.unit),
+    cost: Number(entry.cost),
+    allowed: !Number(entry.limited),
+    limit: Number(entry.limit),
+    remaining: Number(entry.remaining),
+    waitMs: timeOf(entry.wait_ms),
+    resetMs: Number(entry.reset_ms),
+    periodMs: Number(entry.period_ms),
+    nextMs: Number(entry.next_ms),
+    credit: Number(entry.credit ?? 0),
+    warned: Number(entry.warned ?? 0),
+  };
 }

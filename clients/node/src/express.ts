@@ -1,6 +1,7 @@
 // A store for express-rate-limit.
 
-import { type StoreOptions, type Tally, Windows } from "./windows";
+import { checkOptions } from "./check";
+import { STORE_OPTIONS, type StoreOptions, type Tally, Windows } from "./windows";
 
 export type { StoreOptions };
 
@@ -9,6 +10,7 @@ interface Settings {
   limit: unknown;
   skipFailedRequests: boolean;
   skipSuccessfulRequests: boolean;
+  passOnStoreError?: boolean;
 }
 
 interface Hits {
@@ -21,24 +23,33 @@ export class ExpressStore {
   readonly #windows: Windows;
   #windowMs = NaN;
   #limit = Infinity;
+  #passesOnError = false;
 
   constructor(options: StoreOptions) {
-    this.#windows = new Windows(options);
+    this.#windows = new Windows(checkOptions(options, STORE_OPTIONS));
     this.prefix = this.#windows.prefix;
   }
 
   /**
-   * The module enforces the limit if it can. But a function's value comes only after the hit, and `decrement`
-   * is called for refused requests too. In those cases every hit is counted, and the middleware refuses.
+   * The module enforces the limit if it can. But a function's value comes only after the hit, `decrement` is
+   * called for refused requests too, and express-slow-down gives a limit of 0 and reads the count. In those cases
+   * every hit is counted, and the middleware refuses.
    */
-  init({ windowMs, limit, skipFailedRequests, skipSuccessfulRequests }: Settings): void {
-    const countsAll = typeof limit === "function" || skipFailedRequests || skipSuccessfulRequests;
+  init({ windowMs, limit, skipFailedRequests, skipSuccessfulRequests, passOnStoreError }: Settings): void {
+    const countsAll =
+      typeof limit === "function" || limit === 0 || skipFailedRequests || skipSuccessfulRequests;
     this.#windowMs = windowMs;
     this.#limit = countsAll ? Infinity : Number(limit);
+    this.#passesOnError = Boolean(passOnStoreError);
   }
 
   async increment(key: string): Promise<Hits> {
-    return hits(await this.#windows.hit(key, this.#windowMs, this.#limit));
+    try {
+      return hits(await this.#windows.hit(key, this.#windowMs, this.#limit));
+    } catch (error) {
+      if (!this.#passesOnError) throw error;
+      return hits(this.#windows.refuseMistake(error, this.#windowMs, this.#limit));
+    }
   }
 
   async get(key: string): Promise<Hits | undefined> {

@@ -1,19 +1,45 @@
-// What to do without a verdict.
+// What to do in an outage.
 
 import { inspect } from "node:util";
+import type { Call } from "./call";
+import { plainCount } from "./cost";
+import { type Decision, withoutVerdict } from "./decision";
+import { isMistake } from "./errors";
 
 export type OnFailure = "open" | "closed";
 
 export interface FailureOptions {
-  /** Without a verdict, "open" allows the work and "closed" refuses it. */
+  /** In an outage, "open" allows the work and "closed" refuses it. */
   onFailure: OnFailure;
-  /** Hears of each call that got no verdict. The default logs it with `console.error`. */
+  /** Hears of each call that got no verdict, and of each bill or lease that is lost. The default is `console.error`. */
   onError?: (error: Error) => void;
 }
 
-export function failsOpen(onFailure: OnFailure): boolean {
-  if (onFailure === "open" || onFailure === "closed") return onFailure === "open";
-  throw new TypeError(`onFailure is "open" or "closed", not ${inspect(onFailure)}`);
+export const FAILURE_OPTIONS = ["onFailure", "onError"] as const;
+
+export class Failures {
+  readonly areOpen: boolean;
+  /** Tells of a call that got no verdict. */
+  readonly report: (error: Error) => void;
+  /** Tells of a bill or a lease that is lost. The log leaves out none of these. */
+  readonly reportLoss: (message: string) => void;
+
+  constructor({ onFailure, onError }: FailureOptions) {
+    if (onFailure !== "open" && onFailure !== "closed") {
+      throw new TypeError(`onFailure is "open" or "closed", not ${inspect(onFailure)}`);
+    }
+    this.areOpen = onFailure === "open";
+    this.report = onError ?? failureLog();
+    this.reportLoss = (message) =>
+      onError ? onError(new Error(message)) : console.error(`redis-ratelimit: ${message}`);
+  }
+
+  /** The decision for a call that failed with `error`. A mistake gets none, and is thrown again. */
+  decide(call: Call, error: unknown): Decision {
+    if (isMistake(error)) throw error;
+    this.report(error as Error);
+    return withoutVerdict(this.areOpen, plainCount(call.cost), error as Error);
+  }
 }
 
 const MAX_A_SECOND = 10;

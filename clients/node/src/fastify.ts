@@ -1,13 +1,17 @@
 // A store for @fastify/rate-limit.
 
-import { Recent } from "./recent";
-import { type StoreOptions, type Tally, Windows } from "./windows";
+import type { LRUCache } from "lru-cache";
+import { newCache } from "./cache";
+import { checkOptions } from "./check";
+import { STORE_OPTIONS, type StoreOptions, type Tally, Windows } from "./windows";
 
 export type { StoreOptions };
 
 interface Settings {
   max?: unknown;
+  timeWindow?: unknown;
   ban?: number;
+  skipOnError?: boolean;
   continueExceeding?: boolean;
   exponentialBackoff?: boolean;
   routeInfo?: { method?: string | string[]; url?: string };
@@ -29,7 +33,7 @@ export interface FastifyStore {
 
 /** Makes the class that the plugin takes as its `store`. */
 export function fastifyStore(options: StoreOptions): new (settings: object) => FastifyStore {
-  const shared: Shared = { windows: new Windows(options), excesses: new Recent() };
+  const shared: Shared = { windows: new Windows(checkOptions(options, STORE_OPTIONS)), excesses: newCache() };
   return class extends Store {
     constructor(settings: object) {
       super(shared, settings, "");
@@ -45,7 +49,7 @@ interface Excess {
 interface Shared {
   windows: Windows;
   /** How far past its limit this process has seen each key go. The module does not count refused hits. */
-  excesses: Recent<Excess>;
+  excesses: LRUCache<string, Excess>;
 }
 
 class Store implements FastifyStore {
@@ -59,8 +63,13 @@ class Store implements FastifyStore {
     this.#route = route;
   }
 
-  incr(key: string, callback: Callback, windowMs: number, max: number): void {
-    tell(callback, this.#hit(this.#route + key, windowMs, max));
+  incr(key: string, callback: Callback, third: number, fourth: number): void {
+    const [windowMs, max] = windowAndMax(this.#settings, third, fourth);
+    const counted = this.#hit(this.#route + key, windowMs, max).catch((error: unknown) => {
+      if (!this.#settings.skipOnError) throw error;
+      return count(this.#shared.windows.refuseMistake(error, windowMs, max), max);
+    });
+    tell(callback, counted);
   }
 
   read(key: string, callback: Callback, windowMs: number, max: number): void {
@@ -112,6 +121,13 @@ class Store implements FastifyStore {
     const excess = this.#shared.excesses.get(key);
     return excess && performance.now() < excess.until ? excess : undefined;
   }
+}
+
+/** Version 9 passes `max` and `ban`, where later ones pass the window and `max`. Only the values tell which. */
+function windowAndMax({ timeWindow, max, ban }: Settings, third: number, fourth: number): [number, number] {
+  const isVersion9 =
+    typeof timeWindow === "number" && fourth === ban && (third !== timeWindow || third === max || fourth < 0);
+  return isVersion9 ? [timeWindow, third] : [third, fourth];
 }
 
 /** A banned key is just past its limit. */

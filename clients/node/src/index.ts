@@ -1,10 +1,23 @@
-export { addressKey } from "./address";
-export type { Cost } from "./call";
-export type { Decision, Limit } from "./decision";
-export type { RedisClient } from "./driver";
+export type { Target } from "./call";
+export type { Cost } from "./cost";
+export type { Decision, Limit, Status } from "./decision";
+export { SetupError, UsageError } from "./errors";
 export type { OnFailure } from "./failure";
-export { headers, type Style } from "./headers";
-export { Limiter, Refused } from "./limiter";
-export type { Charge, ChargeOptions, LimiterOptions, TakeOptions, WaitOptions } from "./limiter";
-export { clientAddress, decisionsOf, limitRequests, type MiddlewareOptions } from "./middleware";
+export { addressKey, clientAddress } from "./http/address";
+export { headers, type Style } from "./http/headers";
+export { chargeOf, decisionsOf, limitRequests, type MiddlewareOptions, type Scope } from "./http/middleware";
+export type { Inspection } from "./inspection";
+export { type Charge, Refused } from "./job";
+export { Limiter } from "./limiter";
+export type {
+  CancelOptions,
+  ChargeOptions,
+  LimiterOptions,
+  PeekOptions,
+  SettleOptions,
+  TakeOptions,
+  TakeUpToOptions,
+  WaitOptions,
+} from "./limiter";
 export { PolicyError, setPolicies } from "./policies";
+export type { RedisClient } from "./redis/driver";

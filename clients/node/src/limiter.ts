@@ -1,172 +1,192 @@
-import { randomUUID } from "node:crypto";
-import { setTimeout as sleep } from "node:timers/promises";
 import { inspect } from "node:util";
-import { Accounts, type ConnectionOptions } from "./accounts";
-import { type Call, type CallOptions, type Cost, costWords, duration, newCall } from "./call";
-import { type Decision, granted, isLease, parse, withoutVerdict } from "./decision";
-import { failsOpen, failureLog, type FailureOptions } from "./failure";
-import { NotSent } from "./line";
-import { Recent } from "./recent";
+import { Accounts, CONNECTION_OPTIONS, type ConnectionOptions } from "./accounts";
+import { newCache } from "./cache";
+import { BRIEF_KEEP_MS, type Call, type CallOptions, newCall, receipted, WORK_KEEP_MS } from "./call";
+import { checkOptions, duration, identifier, MAX_DURATION_MS, text } from "./check";
+import { type Cost, costText, counts } from "./cost";
+import { Decider } from "./decider";
+import type { Decision } from "./decision";
+import { FAILURE_OPTIONS, type FailureOptions, Failures } from "./failure";
+import { type Inspection, parseInspection } from "./inspection";
+import { type Charge, Job, Refused, type Services } from "./job";
+import { Line } from "./line";
+import { Settlements } from "./settlements";
 import { Stock } from "./stock";
+import { awaitTurn, type Patience } from "./turn";
 
 export type LimiterOptions = ConnectionOptions & FailureOptions;
 
 export interface TakeOptions extends CallOptions {
-  /** Fills in the decision's `limits`. */
+  /** `false` is faster, but the decision has no `limits`, and its `status` is only "allowed" or "limited". */
   verbose?: boolean;
   /** Draws units in chunks of this many, and spends them in the process. */
   prefetch?: number;
 }
 
-export interface ChargeOptions extends CallOptions {
-  /** Waits for a turn that is at most this far away, in place of being refused. */
-  maxWaitMs?: number;
-  /** Ends the wait. The charge is cancelled, and the call rejects with the signal's reason. */
-  signal?: AbortSignal;
-}
+export type PeekOptions = Pick<CallOptions, "cost" | "also" | "anchor">;
+export type TakeUpToOptions = Pick<CallOptions, "id" | "keepMs" | "anchor">;
+export type ChargeOptions = CallOptions & Patience;
+export type WaitOptions = Omit<ChargeOptions, "also"> & { maxWaitMs: number };
+export type SettleOptions = PeekOptions & { id: string };
+export type CancelOptions = Omit<SettleOptions, "cost">;
 
-export interface WaitOptions extends ChargeOptions {
-  maxWaitMs: number;
-}
+const CALL_OPTIONS = ["cost", "also", "id", "keepMs", "anchor"] as const;
+const TAKE_OPTIONS = [...CALL_OPTIONS, "verbose", "prefetch"] as const;
+const CHARGE_OPTIONS = [...CALL_OPTIONS, "maxWaitMs", "signal"] as const;
 
-/** An estimate that has been charged. It stands unless it is settled. */
-export interface Charge {
-  readonly decision: Decision;
-  /** Says what the work cost in all, and frees the lease. A unit that is left out stays as charged. */
-  readonly settle: (cost: Cost) => Promise<Decision>;
-}
-
-/** Thrown by `charge` in place of running its work. */
-export class Refused extends Error {
-  override readonly name = "Refused";
-
-  constructor(readonly decision: Decision) {
-    super(decision.error ? "no rate limit verdict" : "rate limit exceeded", { cause: decision.error });
-  }
-}
-
-const WORK_MS = 600_000;
+/** The server's default. */
+const OWN_KEEP_MS = 300_000;
 const MAX_PREFETCH = 1e9;
-/** How many plans of one key have a stock at once. */
-const PLANS_A_KEY = 4;
-/** A longer timer would fire at once. */
-const MAX_TIMER_MS = 2 ** 31 - 1;
-
-type Receipted = Call & { id: string };
 
 export class Limiter {
   readonly #accounts: Accounts;
-  readonly #failsOpen: boolean;
-  readonly #onError: (error: Error) => void;
-  readonly #stocks = new Recent<{ plan: string; anchor?: string; stock: Stock }[]>();
+  readonly #services: Services;
+  readonly #decider: Decider;
+  readonly #line: Line;
+  readonly #stocks = newCache<Stock>();
 
   constructor(options: LimiterOptions) {
-    this.#failsOpen = failsOpen(options.onFailure);
-    this.#onError = options.onError ?? failureLog();
-    this.#accounts = new Accounts(options);
+    checkOptions(options, [...CONNECTION_OPTIONS, ...FAILURE_OPTIONS]);
+    const [failures, accounts] = [new Failures(options), new Accounts(options)];
+    const settlements = new Settlements(accounts, failures);
+    this.#accounts = accounts;
+    this.#services = { accounts, failures, settlements };
+    this.#decider = new Decider(accounts, failures, settlements);
+    this.#line = new Line(accounts);
   }
 
   /** Charges every limit of the plan, or none. It never sleeps. */
   async take(key: string, plan: string, options: TakeOptions = {}): Promise<Decision> {
-    const call = newCall(key, plan, options, options.verbose ? ["VERBOSE"] : []);
-    if (options.prefetch) return this.#stock(call, options).take(options.prefetch);
-    return this.#decide(call);
+    const call = newCall(key, plan, checkOptions(options, TAKE_OPTIONS));
+    if (options.prefetch) return this.#stock(call, options.prefetch).take(options.prefetch);
+    call.verbose = options.verbose ?? true;
+    return this.#decider.decide(call);
+  }
+
+  /** What `take` would say. It changes nothing. */
+  async peek(key: string, plan: string, options: PeekOptions = {}): Promise<Decision> {
+    return this.#decider.peek(newCall(key, plan, checkOptions(options, ["cost", "also", "anchor"])));
+  }
+
+  /** Takes as much of `count` as there is room for, which the decision gives as `granted`. */
+  async takeUpTo(key: string, plan: string, count: number, options: TakeUpToOptions = {}): Promise<Decision> {
+    checkOptions(options, ["id", "keepMs", "anchor"]);
+    return this.#decider.decide(newCall(key, plan, { ...options, cost: [count, {}] }, ["UPTO"]));
   }
 
   /** Books a turn and sleeps until it. If that is over `maxWaitMs` away, it refuses at once. */
   async wait(key: string, plan: string, options: WaitOptions): Promise<Decision> {
+    const call = waitingCall(key, plan, options);
     duration("maxWaitMs", options.maxWaitMs);
-    return this.#awaitTurn(receipted(key, plan, options), options);
+    return awaitTurn(this.#decider, receipted(call, call.isOwnId ? OWN_KEEP_MS : BRIEF_KEEP_MS), options);
   }
 
-  /** Charges an estimate and runs `work`, or throws `Refused`. However `work` ends, its lease is freed. */
+  /** Charges an estimate and runs `work`, or throws `Refused`. The lease is held for as long as `work` runs. */
   async charge<T>(
     key: string,
     plan: string,
     options: ChargeOptions,
     work: (charge: Charge) => T | PromiseLike<T>,
   ): Promise<T> {
-    const call = receipted(key, plan, { ...options, keepMs: options.keepMs ?? WORK_MS });
-    const decision = await this.#awaitTurn(call, options);
+    const call = receipted(waitingCall(key, plan, options), WORK_KEEP_MS);
+    if (typeof work !== "function") throw new TypeError(`work must be a function, not ${inspect(work)}`);
+    const decision = await awaitTurn(this.#decider, call, options, this.#line);
     if (!decision.allowed) throw new Refused(decision);
-
-    let isSettled = false;
-    const settle = async (cost: Cost) => {
-      const words = costWords(cost);
-      isSettled = true;
-      return decision.error instanceof NotSent ? decision : this.#settle(call, "SETTLE", words);
-    };
-    try {
-      return await work({ decision, settle });
-    } finally {
-      if (!isSettled && (decision.error || decision.limits.some(isLease))) await settle({});
-    }
+    return new Job(this.#services, call, decision).run(work);
   }
 
-  async #awaitTurn(call: Receipted, { id, signal }: ChargeOptions): Promise<Decision> {
-    signal?.throwIfAborted();
-    const decision = await this.#decide(call);
-    if (decision.allowed && decision.waitMs) {
-      await sleep(Math.min(decision.waitMs, MAX_TIMER_MS), undefined, { signal }).catch(() => {});
-    }
-    const mayBeCharged = decision.error ? !(decision.error instanceof NotSent) : decision.allowed;
-    // A cancelled id is refused from then on, so a failure leaves the application's own for its next try.
-    const isAbandoned = signal?.aborted || (!decision.allowed && id === undefined);
-    if (mayBeCharged && isAbandoned) await this.#settle(call, "CANCEL", []);
-    signal?.throwIfAborted();
-    return decision;
+  /** Says what the work of an id cost in all, and frees its lease. Any process may do so. */
+  async settle(key: string, plan: string, options: SettleOptions): Promise<Decision> {
+    identifier(checkOptions(options, ["id", "cost", "also", "anchor"]).id);
+    const call = receipted(newCall(key, plan, options), WORK_KEEP_MS);
+    return this.#services.settlements.settle(call, call.cost);
   }
 
-  #decide(call: Call): Decision | Promise<Decision> {
-    return (
-      this.#accounts.recall(call) ??
-      this.#accounts.charge(call).then((reply) => this.#accounts.read(call, reply), this.#failed)
-    );
+  /** Settles an id at no cost. */
+  async cancel(key: string, plan: string, options: CancelOptions): Promise<Decision> {
+    identifier(checkOptions(options, ["id", "also", "anchor"]).id);
+    return this.#services.settlements.cancel(receipted(newCall(key, plan, options), WORK_KEEP_MS));
   }
 
-  #settle({ key, plan, id }: Receipted, mode: "SETTLE" | "CANCEL", cost: string[]): Promise<Decision> {
-    return this.#accounts.giveBack(["RL.TAKE", key, plan, mode, id, ...cost]).then(parse, this.#failed);
+  // The rest decide nothing, so they ignore `onFailure`, and reject in an outage.
+
+  /** Forgets the key's usage, and keeps its plans and credit. True if there was any. */
+  async reset(key: string): Promise<boolean> {
+    return Number(await this.#accounts.change("RL.RESET", key)) > 0;
   }
 
-  readonly #failed = (error: Error): Decision => {
-    this.#onError(error);
-    return withoutVerdict(this.#failsOpen, error);
-  };
+  /** Refuses every call on the key for at least `ms`, and returns the time left. */
+  async ban(key: string, ms: number): Promise<number> {
+    return Number(await this.#accounts.change("RL.BAN", key, duration("ms", ms, 1, MAX_DURATION_MS)));
+  }
 
-  #stock({ key, plan }: Call, { prefetch = 0, cost = 1, id, anchor }: TakeOptions): Stock {
+  /** True if it lifted a ban. */
+  async unban(key: string): Promise<boolean> {
+    return Number(await this.#accounts.change("RL.UNBAN", key)) > 0;
+  }
+
+  /** Makes `name` mean `plan` on this key, for good or for `ttlMs`. */
+  async assign(
+    key: string,
+    name: string,
+    plan: string,
+    options: { anchor?: string; ttlMs?: number } = {},
+  ): Promise<void> {
+    const { anchor, ttlMs } = checkOptions(options, ["anchor", "ttlMs"]);
+    const terms = [...(anchor === undefined ? [] : ["ANCHOR", text("anchor", anchor)]), ...lasting(ttlMs)];
+    await this.#accounts.change("RL.ASSIGN", key, text("name", name), text("plan", plan), ...terms);
+  }
+
+  /** Removes the name's assignments, or only its temporary one, and returns how many there were. */
+  async unassign(key: string, name: string, options: { temporary?: boolean } = {}): Promise<number> {
+    const terms = checkOptions(options, ["temporary"]).temporary ? ["TEMPORARY"] : [];
+    return Number(await this.#accounts.change("RL.UNASSIGN", key, text("name", name), ...terms));
+  }
+
+  /** Adds credit in one unit, once for each id, and returns the credit now held in that unit. */
+  async grant(key: string, id: string, amount: Cost, options: { ttlMs?: number } = {}): Promise<number> {
+    const terms = [costText(counts(amount)), ...lasting(checkOptions(options, ["ttlMs"]).ttlMs)];
+    return Number(await this.#accounts.change("RL.GRANT", key, identifier(id), ...terms));
+  }
+
+  /** Ends a grant, and returns the units that were left of it. */
+  async revoke(key: string, id: string): Promise<number> {
+    return Number(await this.#accounts.change("RL.REVOKE", key, identifier(id)));
+  }
+
+  /** What the key holds, or `null` if it holds nothing. */
+  async inspect(key: string): Promise<Inspection | null> {
+    const reply = await this.#accounts.send("RL.INSPECT", key, "VERBOSE");
+    return reply === null ? null : parseInspection(reply);
+  }
+
+  #stock(call: Call, prefetch: number): Stock {
     if (!Number.isInteger(prefetch) || prefetch < 1 || prefetch > MAX_PREFETCH) {
       throw new RangeError(`prefetch is a whole number up to 10^9, not ${inspect(prefetch)}`);
     }
-    if (cost !== 1 || id !== undefined)
-      throw new RangeError("prefetch is for calls that cost 1 and have no id");
-    const stocks = this.#stocks.get(key) ?? [];
-    const found = stocks.find((each) => each.plan === plan && each.anchor === anchor);
-    if (found) return found.stock;
-
-    const call = newCall(key, plan, { anchor }, ["VERBOSE", "UPTO"]);
-    const stock = new Stock((units) => this.#draw({ ...call, terms: [...call.terms, ...costWords(units)] }));
-    this.#stocks.set(key, [{ plan, anchor, stock }, ...stocks.slice(0, PLANS_A_KEY - 1)]);
-    return stock;
-  }
-
-  async #draw(call: Call): Promise<{ decision: Decision; granted: number }> {
-    const refusal = this.#accounts.recall(call);
-    if (refusal) return { decision: refusal, granted: 0 };
-    try {
-      const reply = await this.#accounts.charge(call);
-      const decision = this.#accounts.read(call, reply);
-      // Each caller spends one unit, whatever the draw cost.
-      const limits = decision.limits.map((limit) => ({ ...limit, cost: Math.min(limit.cost, 1) }));
-      return { decision: { ...decision, limits }, granted: granted(reply) };
-    } catch (error) {
-      return { decision: this.#failed(error as Error), granted: 0 };
+    const { targets, cost, id, anchor } = call;
+    if ((cost.size && costText(cost) !== "1") || id !== undefined || targets.length > 1) {
+      throw new RangeError("prefetch is for calls on one key that cost 1 and have no id");
     }
+    const name = `${targets[0][1]}\0${anchor}\0${targets[0][0]}`;
+    let stock = this.#stocks.get(name);
+    if (!stock) {
+      stock = new Stock((units) => this.#decider.decide({ ...call, mode: ["UPTO"], cost: counts(units) }));
+      this.#stocks.set(name, stock);
+    }
+    return stock;
   }
 }
 
-/** A verbose call with an id, so that it can be settled or cancelled. */
-function receipted(key: string, plan: string, options: ChargeOptions): Receipted {
-  const mode = options.maxWaitMs === undefined ? [] : ["RESERVE", duration("maxWaitMs", options.maxWaitMs)];
-  const call = newCall(key, plan, options, ["VERBOSE", ...mode]);
-  return { ...call, id: call.id ?? randomUUID() };
+function waitingCall(key: string, plan: string, options: ChargeOptions): Call {
+  const call = newCall(key, plan, checkOptions(options, CHARGE_OPTIONS));
+  if (options.maxWaitMs === undefined) return call;
+  duration("maxWaitMs", options.maxWaitMs);
+  if (call.targets.length > 1)
+    throw new RangeError("a call with also can't wait: one key would hold up the others");
+  return call;
+}
+
+function lasting(ttlMs: number | undefined): string[] {
+  return ttlMs === undefined ? [] : ["FOR", duration("ttlMs", ttlMs, 1, MAX_DURATION_MS)];
 }

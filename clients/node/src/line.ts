@@ -1,125 +1,67 @@
-// The calls in flight to one node, and when that node counts as failed.
+// Waits for a place under a LEASE.
 //
-// A timeout around each call would also count the wait behind other calls and for a busy event loop. So a
-// burst, which is when a limit matters, would make it fail open. Here only silence is a failure: no reply to
-// any call, while the event loop was free to read one.
+// Only the server knows when one comes free, and BLOCK takes up a connection until then. So one caller for each
+// key stands in the server's line, and the others queue behind it here.
 
-import { setTimeout as sleep } from "node:timers/promises";
-import type { Send, Words } from "./driver";
+import type { Accounts } from "./accounts";
+import type { Call } from "./call";
+import type { Decision } from "./decision";
+import { isMistake } from "./errors";
+import { pause } from "./pause";
 
-/** The timeout passes in steps, so a handler that blocks the event loop cannot use it all up. */
-const STEPS = 10;
-/** What a step counts for if the loop was never idle. Above 0, so that a busy process gives up in the end. */
-const BUSY_SHARE = 0.1;
-const MAX_UNANSWERED = 10_000;
-const PROBE_MS = 1000;
-const RETRY_MS = 5;
-
-const FROM_SERVER = /^[A-Z]+ /;
-
-/** The call was failed without being sent, so it cannot have been charged. */
-export class NotSent extends Error {}
-
-type Reject = (error: Error) => void;
+const MAX_CONNECTIONS = 64;
+/** How soon a caller that could not block asks again. */
+const POLL_MS = 250;
+/** A reply that is this late has been lost. */
+const GRACE_MS = 10_000;
 
 export class Line {
-  readonly #send: Send;
-  readonly #timeoutMs: number;
-  /** The callers who have not been answered or failed. */
-  readonly #waiting = new Set<Reject>();
-  /** The commands that the client still holds, whether or not anyone waits for them. */
-  #unanswered = 0;
-  #silentMs = 0;
-  #heardInStep = false;
-  #isWatching = false;
-  #probedAt = 0;
+  readonly #accounts: Accounts;
+  /** For each key, what resolves when all who have queued so far are gone. */
+  readonly #queues = new Map<string, Promise<unknown>>();
+  #connections = 0;
 
-  constructor(send: Send, timeoutMs: number) {
-    this.#send = send;
-    this.#timeoutMs = timeoutMs;
+  constructor(accounts: Accounts) {
+    this.#accounts = accounts;
   }
 
-  /** While the node is failed, this rejects at once, and sends only what is wanted `evenLate`. */
-  send(words: Words, evenLate: boolean): Promise<unknown> {
-    if (this.#isFailed()) {
-      if (this.#unanswered < MAX_UNANSWERED) this.#sendUnwatched(words, evenLate);
-      return Promise.reject(new NotSent(this.#silence()));
-    }
-    return new Promise((resolve, reject) => {
-      this.#waiting.add(reject);
-      this.#dispatch(words, resolve, reject);
-      if (!this.#isWatching) void this.#watch();
+  /** The server's answer, or `undefined` if the caller should ask again. An abort rejects. */
+  async wait(call: Call, leftMs: () => number, signal?: AbortSignal): Promise<Decision | undefined> {
+    const key = call.targets[0][0];
+    const ahead = this.#queues.get(key);
+    const gone = new AbortController();
+    const queue = Promise.all([ahead, new Promise((resolve) => (gone.signal.onabort = resolve))]).then(() => {
+      if (this.#queues.get(key) === queue) this.#queues.delete(key);
     });
-  }
+    this.#queues.set(key, queue);
 
-  /** Any reply ends the failure. A client can lose commands for good, so it gets a harmless one now and then. */
-  #sendUnwatched(words: Words, evenLate: boolean): void {
-    const ignore = () => {};
-    if (evenLate) {
-      this.#dispatch(words, ignore, ignore);
-    } else if (performance.now() - this.#probedAt >= PROBE_MS) {
-      this.#probedAt = performance.now();
-      this.#dispatch(["RL.INSPECT", words[1] ?? ""], ignore, ignore);
+    const leave = () => gone.abort();
+    const deadline = setTimeout(leave, leftMs() + GRACE_MS);
+    signal?.addEventListener("abort", leave);
+    try {
+      signal?.throwIfAborted();
+      if (ahead) await Promise.race([ahead, pause(leftMs(), gone.signal)]);
+      const decision = await this.#block(call, leftMs(), gone.signal);
+      if (!decision) await pause(Math.min(POLL_MS, leftMs()), gone.signal);
+      signal?.throwIfAborted();
+      return decision;
+    } finally {
+      signal?.removeEventListener("abort", leave);
+      clearTimeout(deadline);
+      leave();
     }
   }
 
-  #dispatch(words: Words, resolve: (reply: unknown) => void, reject: Reject): void {
-    this.#unanswered++;
-    this.#send(words).then(
-      (reply) => {
-        this.#unanswered--;
-        this.#heard();
-        this.#waiting.delete(reject);
-        resolve(reply);
-      },
-      (error: Error) => {
-        this.#unanswered--;
-        if (this.#waiting.has(reject) && isWorthRepeating(words, error)) {
-          setTimeout(() => this.#waiting.has(reject) && this.#dispatch(words, resolve, reject), RETRY_MS);
-          return;
-        }
-        if (FROM_SERVER.test(error.message) || !this.#unanswered) this.#heard();
-        this.#waiting.delete(reject);
-        reject(error);
-      },
-    );
-  }
-
-  async #watch(): Promise<void> {
-    this.#isWatching = true;
-    const stepMs = this.#timeoutMs / STEPS;
-    while (this.#waiting.size && !this.#isFailed()) {
-      const before = performance.eventLoopUtilization();
-      this.#heardInStep = false;
-      await sleep(stepMs, undefined, { ref: false });
-      const { idle } = performance.eventLoopUtilization(before);
-      if (!this.#heardInStep) this.#silentMs += Math.min(Math.max(idle, stepMs * BUSY_SHARE), stepMs);
+  async #block(call: Call, ms: number, signal: AbortSignal): Promise<Decision | undefined> {
+    if (!ms || this.#connections >= MAX_CONNECTIONS) return undefined;
+    this.#connections++;
+    try {
+      return await this.#accounts.ask({ ...call, mode: ["BLOCK", `${ms}ms`], isCacheable: false }, signal);
+    } catch (error) {
+      if (isMistake(error)) throw error;
+      return undefined; // If this is an outage, the next call on the shared connection will say so.
+    } finally {
+      this.#connections--;
     }
-    this.#isWatching = false;
-    this.#probedAt = performance.now();
-    const error = new Error(this.#silence());
-    for (const reject of this.#waiting) reject(error);
-    this.#waiting.clear();
   }
-
-  #heard(): void {
-    this.#silentMs = 0;
-    this.#heardInStep = true;
-  }
-
-  #isFailed(): boolean {
-    return this.#silentMs >= this.#timeoutMs;
-  }
-
-  #silence(): string {
-    return `no reply from Redis in ${this.#timeoutMs} ms`;
-  }
-}
-
-/**
- * The application's own load can fill node-redis's `commandsQueueMaxLength`, or set off ioredis's
- * `commandTimeout`. After the latter the command may have run, and a refund has no id to make a repeat safe.
- */
-function isWorthRepeating(words: Words, { message }: Error): boolean {
-  return message === "The queue is full" || (message === "Command timed out" && words.at(-1) !== "REFUND");
 }

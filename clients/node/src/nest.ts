@@ -1,8 +1,10 @@
 // A storage for @nestjs/throttler.
 
-import { failsOpen, failureLog, type FailureOptions } from "./failure";
-import { seconds } from "./headers";
-import { type StoreOptions, type Tally, Windows } from "./windows";
+import { checkOptions } from "./check";
+import { isMistake } from "./errors";
+import { FAILURE_OPTIONS, type FailureOptions, Failures } from "./failure";
+import { seconds } from "./http/headers";
+import { STORE_OPTIONS, type StoreOptions, type Tally, Windows } from "./windows";
 
 /** The throttler has no setting for a storage that fails, so the choice is made here. */
 export type NestStorageOptions = StoreOptions & FailureOptions;
@@ -17,12 +19,10 @@ interface StorageRecord {
 
 export class NestStorage {
   readonly #windows: Windows;
-  readonly #failsOpen: boolean;
-  readonly #onError: (error: Error) => void;
+  readonly #failures: Failures;
 
   constructor(options: NestStorageOptions) {
-    this.#failsOpen = failsOpen(options.onFailure);
-    this.#onError = options.onError ?? failureLog();
+    this.#failures = new Failures(checkOptions(options, [...STORE_OPTIONS, ...FAILURE_OPTIONS]));
     this.#windows = new Windows(options);
   }
 
@@ -36,9 +36,9 @@ export class NestStorage {
     const { allowed, hits, resetMs } = await this.#windows
       .hit(`${name}:${key}`, ttlMs, limit, blockMs)
       .catch((error: Error): Tally => {
-        if (error instanceof RangeError) throw error; // A bad ttl is not Redis failing.
-        this.#onError(error);
-        if (!this.#failsOpen) throw error;
+        if (isMistake(error)) throw error;
+        this.#failures.report(error);
+        if (!this.#failures.areOpen) throw error;
         return { allowed: true, hits: 0, resetMs: 0 };
       });
     const timeToExpire = seconds(resetMs);

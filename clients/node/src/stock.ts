@@ -4,12 +4,17 @@ import type { Decision } from "./decision";
 
 const LAPSE_MS = 1000;
 
-/** Asks for up to that many units. It does not reject: a failure is a decision that grants none. */
-export type Draw = (units: number) => Promise<{ decision: Decision; granted: number }>;
+/** Asks for up to that many units. */
+export type Draw = (units: number) => Promise<Decision>;
+
+interface Caller {
+  resolve(decision: Decision): void;
+  reject(error: unknown): void;
+}
 
 export class Stock {
   readonly #draw: Draw;
-  readonly #waiting: ((decision: Decision) => void)[] = [];
+  readonly #waiting: Caller[] = [];
   #decision: Decision | undefined;
   #drawn = 0;
   #left = 0;
@@ -25,8 +30,9 @@ export class Stock {
       this.#left--;
       return this.#decision;
     }
-    return new Promise((resolve) => {
-      if (this.#waiting.push(resolve) === 1) void this.#serve(chunk);
+    return new Promise((resolve, reject) => {
+      if (this.#waiting.push({ resolve, reject }) > 1) return;
+      this.#serve(chunk).catch((error) => this.#waiting.splice(0).forEach((caller) => caller.reject(error)));
     });
   }
 
@@ -38,13 +44,21 @@ export class Stock {
       const expected = (this.#drawn - this.#left) * (now < this.#lapsesAt ? 2 : 1);
       const ahead = Math.max(Math.min(expected, chunk) - 1, 0);
       this.#left = 0;
-      const { decision, granted } = await this.#draw(this.#waiting.length + ahead);
+      const drawn = await this.#draw(this.#waiting.length + ahead);
+      const granted = drawn.error ? 0 : drawn.granted;
+      const decision = forOneUnit(drawn);
       const served = this.#waiting.splice(0, granted || Infinity);
       this.#decision = decision;
       this.#drawn = granted;
       this.#left = Math.max(granted - served.length, 0);
       this.#lapsesAt = now + LAPSE_MS;
-      for (const resolve of served) resolve(decision);
+      for (const caller of served) caller.resolve(decision);
     }
   }
+}
+
+/** Each caller spends one unit, whatever the draw cost. */
+function forOneUnit(drawn: Decision): Decision {
+  const limits = drawn.limits.map((limit) => ({ ...limit, cost: Math.min(limit.cost, 1) }));
+  return { ...drawn, granted: Math.min(drawn.granted, 1), limits };
 }

@@ -2,9 +2,13 @@
 // limit. Without a verdict these reject, and the framework's own setting decides what happens.
 
 import { inspect } from "node:util";
-import { Accounts, type ConnectionOptions } from "./accounts";
-import { MAX_COUNT, newCall } from "./call";
-import { type Decision, parse } from "./decision";
+import { Accounts, CONNECTION_OPTIONS, type ConnectionOptions } from "./accounts";
+import { type Call, newCall } from "./call";
+import { MAX_DURATION_MS } from "./check";
+import { counts, MAX_COUNT } from "./cost";
+import type { Decision } from "./decision";
+import { isMistake } from "./errors";
+import { failureLog } from "./failure";
 
 export interface StoreOptions extends ConnectionOptions {
   /** Goes before each key, after the client's own `keyPrefix`. The default is "ratelimit:". */
@@ -19,11 +23,12 @@ export interface Tally {
   resetMs: number;
 }
 
-const MAX_DURATION_MS = 3650 * 86_400_000;
+export const STORE_OPTIONS = [...CONNECTION_OPTIONS, "prefix"] as const;
 
 export class Windows {
   readonly prefix: string;
   readonly #accounts: Accounts;
+  readonly #log = failureLog();
 
   constructor(options: StoreOptions) {
     this.prefix = options.prefix ?? "ratelimit:";
@@ -33,32 +38,45 @@ export class Windows {
   /** With a `limit` of Infinity every hit is counted, and only a ban refuses one. */
   async hit(key: string, windowMs: number, limit: number, banMs = 0): Promise<Tally> {
     const plan = rule(windowMs, limit) + (banMs > 0 ? ` BAN ${span(banMs)}` : "");
-    const call = newCall(this.prefix + key, plan, {}, []);
-    const decision =
-      this.#accounts.recall(call) ?? this.#accounts.read(call, await this.#accounts.charge(call));
+    const decision = await this.#accounts.ask(this.#call(key, plan));
     if (decision.allowed) return tally(decision);
     // Nothing passes a limit of 0, but the frameworks need a time to show.
     const resetMs = decision.waitMs < Infinity ? decision.waitMs : banMs || Number(windowMs);
     return { allowed: false, hits: decision.limit + 1, resetMs };
   }
 
+  /** For a framework that lets a request through on any error. Only an outage may do that, so a mistake refuses. */
+  refuseMistake(error: unknown, windowMs: number, limit: number): Tally {
+    if (!isMistake(error)) throw error;
+    this.#log(error as Error);
+    return {
+      allowed: false,
+      hits: Math.min(Math.floor(limit), MAX_COUNT) + 1,
+      resetMs: Number(windowMs) || 0,
+    };
+  }
+
   async read(key: string, windowMs: number): Promise<Tally> {
-    const plan = rule(windowMs, Infinity);
-    return tally(parse(await this.#accounts.send(["RL.TAKE", this.prefix + key, plan, "COST", "0"])));
+    const call = this.#call(key, rule(windowMs, Infinity));
+    return tally(await this.#accounts.ask({ ...call, cost: counts(0), isCacheable: false }));
   }
 
   async refund(key: string, windowMs: number): Promise<Tally> {
-    const plan = rule(windowMs, Infinity);
-    return tally(parse(await this.#accounts.giveBack(["RL.TAKE", this.prefix + key, plan, "REFUND"])));
+    const call = this.#call(key, rule(windowMs, Infinity));
+    return tally(await this.#accounts.giveBack({ ...call, mode: ["REFUND"], isCacheable: false }));
   }
 
   /** Refuses the key for at least that long, and returns the time left. */
   async ban(key: string, ms: number): Promise<number> {
-    return Number(await this.#accounts.send(["RL.BAN", this.prefix + key, span(ms)]));
+    return Number(await this.#accounts.send("RL.BAN", this.prefix + key, span(ms)));
   }
 
   async reset(key: string): Promise<void> {
-    await this.#accounts.giveBack(["DEL", this.prefix + key]);
+    await this.#accounts.change("RL.RESET", this.prefix + key);
+  }
+
+  #call(key: string, plan: string): Call {
+    return { ...newCall(this.prefix + key, plan, {}), verbose: false };
   }
 }
 

@@ -37,7 +37,8 @@ function contenders(redis: RedisClient, workload: string, limit: number): Record
     return (key) => limiter.take(key, plan, options);
   };
   const [baseline, take] = [{ "rate-limiter-flexible": theirs() }, { "`take`": ours() }];
-  if (workload === "plain") return { ...baseline, ...take, "`take`, verbose": ours({ verbose: true }) };
+  if (workload === "plain")
+    return { ...baseline, ...take, "`take`, `verbose: false`": ours({ verbose: false }) };
   if (workload === "hot key") {
     const prefetches = [100, 1000].map(
       (prefetch) => [`\`take\`, \`prefetch: ${prefetch}\``, ours({ prefetch })] as const,

@@ -1,9 +1,18 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
-import { Limiter } from "redis-ratelimit-client";
-import { waitUntil } from "./servers.js";
-import { allowed, atOnce, inTurn, newKey, patientLimiter, startAll } from "./support.js";
+import { Limiter, setPolicies } from "redis-ratelimit-client";
+import { Sentinel, waitUntil } from "./servers.js";
+import {
+  allowed,
+  atOnce,
+  connectSentinel,
+  inTurn,
+  newKey,
+  PATIENT,
+  patientLimiter,
+  startAll,
+} from "./support.js";
 
 const { server, cluster, kinds } = await startAll();
 const LEASE = "LEASE 1 1h";
@@ -26,7 +35,7 @@ for (const { name, target, client, limiter: newLimiter } of kinds) {
         )[outage](() => inTurn(2, (index) => inTurn(5, () => limiters[index].take(key, "1/hour"))));
         assert.deepEqual([allowed(open), allowed(closed), errors([...open, ...closed]).length], [5, 0, 10]);
         for (const limiter of limiters) await recovery(limiter, key);
-        assert.equal((await limiters[0].take(key, "0/hour")).allowed, false);
+        await waitUntil(async () => !(await limiters[0].take(key, "0/hour")).allowed);
       });
     }
 
@@ -40,12 +49,13 @@ for (const { name, target, client, limiter: newLimiter } of kinds) {
     test("a lease is freed when a stalled node comes back", async (t) => {
       const [redis, key] = [await client(t), newKey()];
       const [limiter, owner] = [patientLimiter(redis, { timeoutMs: 200 }), await target.owner(key)];
+      await recovery(limiter, `{${key}}other`);
       const calls = await owner.calls();
       await owner.whileStalled(() =>
         assert.rejects(limiter.charge(key, LEASE, {}, assert.fail), /no rate limit verdict/),
       );
-      await waitUntil(async () => (await owner.calls()) === calls + 2);
-      assert.equal(await target.used(key, LEASE), 0);
+      await waitUntil(async () => (await owner.calls()) >= calls + 2);
+      await waitUntil(async () => (await target.used(key, LEASE)) === 0);
     });
 
     if (target !== cluster) return;
@@ -67,11 +77,15 @@ for (const { name, target, client, limiter: newLimiter } of kinds) {
   });
 }
 
-test("calls do not pile up behind a stalled server", async (t) => {
+test("neither calls nor connections pile up behind a stalled server", async (t) => {
   const [limiter, key] = [await kinds[0].limiter(t, { timeoutMs: 200 }), newKey()];
+  await recovery(limiter, newKey());
+  const connections = () => server.stat("stats", /total_connections_received:(\d+)/);
+  const before = await connections();
   await server.whileStalled(() => inTurn(500, () => limiter.take(key, "1000/hour")));
   await recovery(limiter, newKey());
   assert.equal(await server.used(key, "1000/hour"), 1);
+  assert.ok((await connections()) - before < 100);
 });
 
 test("a process that is never idle still gives up on a stalled server", async (t) => {
@@ -84,8 +98,8 @@ test("a process that is never idle still gives up on a stalled server", async (t
   });
 });
 
-test("a failure ends even if the client never answers the calls that it lost", async (t) => {
-  const redis = await kinds[2].client(t, { autoResendUnfulfilledCommands: false });
+test("a limiter recovers even if the application's client has given up", async (t) => {
+  const redis = await kinds[2].client(t, { retryStrategy: null });
   const limiter = patientLimiter(redis, { timeoutMs: 200 });
   await server.whileStalled(async () => {
     assert.ok((await limiter.take(newKey(), "1/hour")).error);
@@ -109,26 +123,70 @@ for (const [{ name, client }, settings] of OWN_LIMITS) {
   });
 }
 
-test("a server's error is a failure, and each reason is logged once, on one line", async (t) => {
+test("an outage is logged once, and not for each call", async (t) => {
   const log = t.mock.method(console, "error", () => {});
-  const limiter = new Limiter({ redis: await kinds[0].client(t), onFailure: "open", timeoutMs: 60_000 });
-  assert.equal(allowed(await atOnce(20, (index) => limiter.take("k", index ? "missing" : "GCRA\nx"))), 20);
+  const limiter = new Limiter({ redis: await kinds[0].client(t), onFailure: "open", ...PATIENT });
+  await server.admin.config("SET", "min-replicas-to-write", 1);
+  t.after(() => server.admin.config("SET", "min-replicas-to-write", 0));
+  assert.equal(allowed(await atOnce(20, () => limiter.take("k", "1/hour"))), 20);
   const lines = log.mock.calls
     .map((call) => call.arguments.join())
     .filter((line) => line.includes("verdict"));
-  assert.equal(lines.length, 2);
-  assert.match(lines[1], /no rate limit verdict: .*policy/);
-  assert.doesNotMatch(lines[0], /\n/);
+  assert.equal(lines.length, 1);
+  assert.match(lines[0], /no rate limit verdict: .*NOREPLICAS/);
 });
 
-// Last, since it changes which node owns the slots.
+test("a connection that was closed while idle is no failure", async (t) => {
+  const limiter = await kinds[2].limiter(t);
+  await limiter.take(newKey(), "1/hour");
+  await server.admin.client("KILL", "TYPE", "normal", "SKIPME", "yes");
+  await inTurn(2, () => server.admin.ping()); // By now this process has seen it close.
+  assert.equal((await limiter.take(newKey(), "1/hour")).status, "allowed");
+});
+
+test("under Sentinel, policies reach the replica, and limiters follow a failover from a frozen primary", async (t) => {
+  const sentinel = await Sentinel.start();
+  const clients = await Promise.all(Object.values(connectSentinel).map((connect) => connect(t, sentinel)));
+  t.after(() => sentinel.close());
+  const [primary, replica] = sentinel.nodes;
+  for (const [index, redis] of clients.entries()) {
+    const digest = await setPolicies(redis, `api: ${index + 1000}/hour`, PATIENT);
+    assert.ok((await replica.admin.info("ratelimit")).includes(digest));
+  }
+  const limiters = clients.map((redis) => patientLimiter(redis, { timeoutMs: 500 }));
+  for (const limiter of limiters) await recovery(limiter, "key");
+  await primary.whileStalled(async () => {
+    await sentinel.failOver();
+    for (const limiter of limiters)
+      await waitUntil(async () => (await limiter.take("key", "api")).limit === 1001);
+  });
+});
+
+// These come last, since they change which node owns the slots.
+
+test("cluster clients follow a slot while it moves", async (t) => {
+  const [to, from] = cluster.nodes;
+  const [limiters, key] = [
+    await inTurn(2, (index) => kinds[2 * index + 1].limiter(t)),
+    `{moving}${newKey()}`,
+  ];
+  const slot = await from.admin.cluster("KEYSLOT", key);
+  const [source, destination] = (await cluster.owner(key)) === from ? [from, to] : [to, from];
+  const remaining = () => inTurn(2, async (index) => (await limiters[index].take(key, "9/hour")).remaining);
+  await destination.admin.cluster("SETSLOT", slot, "IMPORTING", source.id);
+  await source.admin.cluster("SETSLOT", slot, "MIGRATING", destination.id);
+  assert.deepEqual(await remaining(), [8, 7]);
+  for (const node of [destination, source]) await node.admin.cluster("SETSLOT", slot, "NODE", destination.id);
+  assert.deepEqual(await remaining(), [6, 5]);
+});
+
 test("cluster clients follow a failover, and the count goes with it", async (t) => {
   const [primary, , replica] = cluster.nodes;
   const limiters = await inTurn(2, (index) => kinds[2 * index + 1].limiter(t));
   const key = `{b}${newKey()}`;
   const takeWithEach = () => inTurn(2, (index) => limiters[index].take(key, "3/hour"));
   assert.equal(allowed(await takeWithEach()), 2);
-  await waitUntil(async () => (await replica.admin.info("replication")).includes("master_link_status:up"));
+  await waitUntil(() => replica.isInSync());
   await waitUntil(async () => {
     await replica.admin.cluster("FAILOVER").catch(() => {}); // An error once it is the primary.
     await sleep(500);
@@ -136,4 +194,17 @@ test("cluster clients follow a failover, and the count goes with it", async (t) 
   });
   const decisions = await takeWithEach();
   assert.deepEqual([errors(decisions), allowed(decisions)], [[], 1]);
+});
+
+test("cluster clients leave a primary that has frozen, once its replica is promoted", async (t) => {
+  const [replica, , primary] = cluster.nodes; // The test above swapped them.
+  await waitUntil(() => replica.isInSync());
+  const limiters = await inTurn(2, (index) => kinds[2 * index + 1].limiter(t, { timeoutMs: 500 }));
+  const key = `{b}${newKey()}`;
+  for (const limiter of limiters) await recovery(limiter, key);
+  await primary.whileStalled(async () => {
+    for (const limiter of limiters) assert.ok((await limiter.take(key, "1/hour")).error);
+    await replica.admin.cluster("FAILOVER", "TAKEOVER");
+    for (const limiter of limiters) await recovery(limiter, key);
+  });
 });

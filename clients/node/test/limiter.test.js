@@ -1,21 +1,35 @@
 import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
+import { readFileSync } from "node:fs";
 import { describe, test } from "node:test";
-import { RESP_TYPES } from "redis";
-import { Limiter, Refused } from "redis-ratelimit-client";
-import { lossyProxy, waitUntil } from "./servers.js";
-import { allowed, atOnce, connect, inTurn, newKey, patientLimiter, startAll } from "./support.js";
+import { promisify } from "node:util";
+import { Redis } from "ioredis";
+import { createClient, RESP_TYPES } from "redis";
+import { Limiter, SetupError, UsageError } from "redis-ratelimit-client";
+import { HOST, lossyProxy, ServerWithoutModule, waitUntil } from "./servers.js";
+import {
+  allowed,
+  atOnce,
+  connect,
+  connectOldest,
+  inTurn,
+  newKey,
+  patientLimiter,
+  startAll,
+} from "./support.js";
 
 const { server, cluster, kinds } = await startAll();
 const TOKENS = "SLIDING 1000 1h OF tokens";
-const LEASE = "LEASE 1 1h";
 
 for (const { name, target, client, limiter: newLimiter } of kinds) {
   describe(name, () => {
     test("take counts down, then refuses", async (t) => {
       const [limiter, key] = [await newLimiter(t), newKey()];
-      const [first, second, third] = await inTurn(3, () => limiter.take(key, "2/hour"));
+      const [first, second, third] = await inTurn(3, () => limiter.take(key, "2/hour", { verbose: false }));
       assert.deepEqual(first, {
         allowed: true,
+        status: "allowed",
+        granted: 1,
         limit: 2,
         remaining: 1,
         waitMs: 0,
@@ -36,55 +50,16 @@ for (const { name, target, client, limiter: newLimiter } of kinds) {
       for (const key of keys) assert.equal(await target.used(`app:${key}`, "5/hour"), 1);
     });
 
+    test("a key that holds something else throws, and never fails open", async (t) => {
+      const [limiter, key] = [await newLimiter(t, { onFailure: "open" }), newKey()];
+      await limiter.take(newKey(), "5/hour");
+      await (await target.owner(key)).admin.lpush(key, "job");
+      await assert.rejects(limiter.take(key, "5/hour"), UsageError);
+    });
+
     test("a burst gets exactly the limit", async (t) => {
       const [limiter, key] = [await newLimiter(t, { onFailure: "open" }), newKey()];
       assert.equal(allowed(await atOnce(2000, () => limiter.take(key, "100/hour"))), 100);
-    });
-
-    test("charge settles the true cost, holds the lease meanwhile, and returns the work's result", async (t) => {
-      const [limiter, key, plan] = [await newLimiter(t), newKey(), `${TOKENS}, ${LEASE}`];
-      const result = await limiter.charge(
-        key,
-        plan,
-        { cost: { tokens: 800 } },
-        async ({ decision, settle }) => {
-          assert.deepEqual(
-            decision.limits.map(({ unit, remaining }) => [unit, remaining]),
-            [
-              ["tokens", 200],
-              [undefined, 0],
-            ],
-          );
-          await assert.rejects(limiter.charge(key, plan, {}, assert.fail), Refused);
-          assert.ok((await settle({ tokens: 150 })).allowed);
-          return "done";
-        },
-      );
-      assert.equal(result, "done");
-      assert.equal(await target.used(key, TOKENS), 150);
-      assert.equal(await limiter.charge(key, plan, {}, () => "again"), "again");
-    });
-
-    test("an error in the work frees the lease, and the estimate stands", async (t) => {
-      const [limiter, key, plan] = [await newLimiter(t), newKey(), `${TOKENS}, ${LEASE}`];
-      const failing = limiter.charge(key, plan, { cost: { tokens: 800 } }, () =>
-        Promise.reject(new Error("mine")),
-      );
-      await assert.rejects(failing, /mine/);
-      assert.deepEqual([await target.used(key, LEASE), await target.used(key, TOKENS)], [0, 800]);
-    });
-
-    test("an abort during the wait gives back the turn and the lease", async (t) => {
-      const [limiter, key, rule] = [await newLimiter(t), newKey(), "GCRA 1 1h"];
-      await limiter.take(key, rule);
-      const controller = new AbortController();
-      const options = { maxWaitMs: 7_200_000, signal: controller.signal };
-      const waiting = limiter.charge(key, `${rule}, ${LEASE}`, options, assert.fail);
-      await waitUntil(async () => (await target.used(key, LEASE)) === 1);
-      controller.abort(new Error("left"));
-      await assert.rejects(waiting, /left/);
-      assert.equal(await target.used(key, LEASE), 0);
-      assert.ok((await limiter.take(key, rule)).waitMs <= 3_600_000);
     });
   });
 }
@@ -112,7 +87,7 @@ test("an id is charged once, and costs and anchors reach the server", async (t) 
 });
 
 for (const { name, target } of kinds) {
-  test(`${name} charges once when a reply is lost`, async (t) => {
+  test(`${name} charges once when a reply is lost, and needs no receipt for that`, async (t) => {
     const key = newKey();
     const owner = await target.owner(key);
     const proxy = await lossyProxy(t, owner);
@@ -121,9 +96,11 @@ for (const { name, target } of kinds) {
       ? connect[name](t, cluster, { natMap: detour, nodeAddressMap: detour })
       : connect[name](t, proxy));
     proxy.loseReply();
-    const decision = await patientLimiter(redis).take(key, "5/hour");
-    assert.equal(decision.allowed, name.startsWith("ioredis"), "only ioredis sends it again");
-    assert.equal(await target.used(key, "5/hour"), 1);
+    const limiter = patientLimiter(redis);
+    const decision = await limiter.take(key, "5/hour");
+    assert.equal(decision.status, "failed");
+    assert.equal((await limiter.take(key, "5/hour")).remaining, 3);
+    assert.equal((await limiter.inspect(key)).receipts, 0);
   });
 }
 
@@ -141,14 +118,22 @@ const SETTINGS = [
 for (const [name, settings] of SETTINGS) {
   test(`replies read the same on ${name} with ${JSON.stringify(settings)}`, async (t) => {
     const limiter = patientLimiter(await kinds.find((kind) => kind.name === name).client(t, settings));
+    const key = newKey();
     const numbers = { allowed: true, limit: 1000, remaining: 993, waitMs: 0, resetMs: 3_600_000 };
-    const { limits, ...decision } = await limiter.take(newKey(), TOKENS, {
-      cost: { tokens: 7 },
-      verbose: true,
-    });
-    assert.deepEqual(decision, numbers);
+    const { limits, ...decision } = await limiter.take(key, TOKENS, { cost: { tokens: 7 } });
+    assert.deepEqual(decision, { ...numbers, status: "allowed", granted: 1 });
     assert.deepEqual(limits, [
-      { ...numbers, rule: TOKENS, unit: "tokens", cost: 7, periodMs: 3_600_000, nextMs: 3_600_000 },
+      {
+        ...numbers,
+        key,
+        credit: 0,
+        warned: 0,
+        rule: TOKENS,
+        unit: "tokens",
+        cost: 7,
+        periodMs: 3_600_000,
+        nextMs: 3_600_000,
+      },
     ]);
     assert.equal((await limiter.take(newKey(), "0/hour")).waitMs, Infinity);
   });
@@ -160,8 +145,8 @@ test("bad arguments throw before anything is sent, so they cannot fail open", as
   for (const cost of [...costs, { tokens: -1 }, { tokens: undefined }, { "a,b": 1 }]) {
     await assert.rejects(limiter.take("k", "1/hour", { cost }), /cost/);
   }
-  await assert.rejects(limiter.take("k", "1/hour", 5), /cost: 5/);
-  for (const key of [undefined, null, 7, ["a", "b"]])
+  await assert.rejects(limiter.take("k", "1/hour", 5), /options are an object/);
+  for (const key of [undefined, null, 7, ["a", "b"], "k".repeat(70_000)])
     await assert.rejects(limiter.take(key, "1/hour"), /key/);
   for (const id of ["", "é".repeat(65), 7]) await assert.rejects(limiter.take("k", "1/hour", { id }), /id/);
   for (const maxWaitMs of [undefined, -1, NaN, Infinity, "5"]) {
@@ -189,4 +174,109 @@ test("a limiter needs a client and a choice of how to fail", async (t) => {
   assert.throws(() => new Limiter({ redis }), /onFailure is "open" or "closed"/);
   assert.throws(() => new Limiter({ redis, onFailure: "open", timeoutMs: NaN }), /timeoutMs/);
   assert.throws(() => new Limiter({ redis: Promise.resolve(redis), onFailure: "open" }), /createClient/);
+});
+
+test("an unknown option throws", async (t) => {
+  const [redis, limiter] = [await kinds[0].client(t), await newLimiter(t)];
+  assert.throws(() => new Limiter({ redis, onFailure: "open", timeout: 5 }), /unknown option timeout/);
+  await assert.rejects(limiter.take("k", "1/hour", { maxWaitMs: 5 }), /unknown option maxWaitMs/);
+  await assert.rejects(limiter.charge("k", "1/hour", { costs: 5 }, assert.fail), /unknown option costs/);
+  await assert.rejects(limiter.assign("k", "api", "1/hour", { ttl: 5 }), /unknown option ttl/);
+});
+
+test("several keys must differ, and can't wait, or smuggle options into RL.CHECK", async (t) => {
+  const [limiter, also] = [await newLimiter(t), [["other", "1/hour"]]];
+  await assert.rejects(limiter.take("other", "1/day", { also }), /each key once/);
+  await assert.rejects(limiter.take("k", "1/day", { also: ["other", "1/hour"] }), /list of/);
+  await assert.rejects(limiter.wait("k", "1/day", { also, maxWaitMs: 5 }), /can't wait/);
+  await assert.rejects(limiter.take("k", "1/day", { also, anchor: "2026-01-01 REFUND" }), /space/);
+  await assert.rejects(limiter.take("k", "1/day", { also: [["other", "missing"]] }), SetupError);
+});
+
+test("a server without the module throws", async (t) => {
+  const bare = await ServerWithoutModule.start();
+  t.after(() => bare.close());
+  for (const name of ["node-redis", "ioredis"]) {
+    const limiter = patientLimiter(await connect[name](t, bare), { onFailure: "open" });
+    await assert.rejects(limiter.take("k", "3/minute"), { name: "SetupError", message: /unknown command/ });
+  }
+});
+
+const UNCONNECTED = {
+  "node-redis": (login) => createClient({ socket: { host: HOST, port: server.port }, ...login }),
+  ioredis: (login) => new Redis(server.port, HOST, { lazyConnect: true, ...login }),
+};
+for (const [name, client] of Object.entries(UNCONNECTED)) {
+  test(`on ${name}, a login or an ACL throws until the plan has had a verdict, and is then an outage`, async () => {
+    const [username, key] = [newKey(), newKey()];
+    const setUser = (...rules) => server.admin.acl("SETUSER", username, ...rules);
+    await setUser("on", ">wrong", `~${key}`, "+@all");
+    const limiter = patientLimiter(client({ username, password: "secret" }), { onFailure: "open" });
+    const take = (plan) => limiter.take(key, plan);
+    await inTurn(3, () => assert.rejects(take("9/hour"), { name: "SetupError", message: /WRONGPASS/ }));
+
+    await setUser(">secret");
+    await waitUntil(() => take("9/hour").catch(() => false));
+    await assert.rejects(limiter.take("forbidden", "9/hour"), UsageError);
+
+    await setUser("-rl.take");
+    assert.match((await take("9/hour")).error.message, /NOPERM/);
+    await assert.rejects(take("9/day"), SetupError);
+  });
+}
+
+test("a policy that goes missing is an outage", async (t) => {
+  const limiter = await newLimiter(t, { onFailure: "open" });
+  await server.admin.config("SET", "ratelimit.policies", "brief: 5/hour");
+  await limiter.take(newKey(), "brief");
+  await server.admin.config("SET", "ratelimit.policies", "");
+  const { allowed, status } = await limiter.take(newKey(), "brief");
+  assert.deepEqual([allowed, status], [true, "failed"]);
+});
+
+test("inspect reads meters, assignments and grants, and a limit shows its credit and warning", async (t) => {
+  const [limiter, key] = [await newLimiter(t), newKey()];
+  await limiter.assign(key, "api", "FIXED 10 1mo CREDIT WARN 50%", { anchor: "2026-01-20" });
+  await limiter.grant(key, "order", 7, { ttlMs: 3_600_000 });
+  const [{ credit, warned }] = (await limiter.take(key, "api", { cost: 12 })).limits;
+  assert.deepEqual([credit, warned], [5, 50]);
+
+  const { ttlMs, meters, assignments, grants } = await limiter.inspect(key);
+  assert.deepEqual([ttlMs, meters[0].used, meters[0].shadow], [Infinity, 10, false]);
+  assert.deepEqual([assignments[0].name, assignments[0].ttlMs], ["api", Infinity]);
+  assert.match(assignments[0].anchor, /^2026-01-20/);
+  assert.deepEqual([grants[0].id, grants[0].left, grants[0].ttlMs <= 3_600_000], ["order", 5, true]);
+});
+
+for (const [name, connect] of Object.entries(connectOldest)) {
+  test(`${name} gives verdicts and mistakes`, async (t) => {
+    const limiter = patientLimiter(await connect(t, name.endsWith("cluster") ? cluster : server));
+    for (const key of await inTurn(8, newKey))
+      assert.equal(allowed(await atOnce(3, () => limiter.take(key, "2/hour"))), 2);
+    await assert.rejects(limiter.take("k", "3/minuet"), UsageError);
+  });
+}
+
+test("a script gets its verdicts, and exits when it closes its clients", async () => {
+  const script = `
+    import { Cluster, Redis } from "ioredis";
+    import { createClient } from "redis";
+    import { Limiter } from "redis-ratelimit-client";
+    const [server, node] = [${server.port}, ${cluster.port}].map((port) => ({ host: "${HOST}", port }));
+    const clients = [() => createClient({ socket: server }).connect(), () => new Redis(server), () => new Cluster([node])];
+    for (const client of clients) {
+      const redis = await client();
+      const limiter = new Limiter({ redis, onFailure: "closed", timeoutMs: 120_000 });
+      console.log(await limiter.charge("script", "LEASE 1 1h", {}, ({ decision }) => decision.status));
+      await redis.quit();
+    }`;
+  const { stdout } = await promisify(execFile)("node", ["--input-type=module", "-e", script], {
+    timeout: 120_000,
+  });
+  assert.equal(stdout, "allowed\n".repeat(3));
+});
+
+test("the archive has the project's licence", () => {
+  const [packed, expected] = ["node_modules/redis-ratelimit-client/LICENSE", "LICENSE.expected"];
+  assert.equal(readFileSync(packed, "utf8"), readFileSync(expected, "utf8"));
 });

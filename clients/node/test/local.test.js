@@ -119,7 +119,9 @@ test("a quiet key draws only what it uses, and each plan has its own stock", asy
 test("a draw that fails gives every waiting caller the failure, and stocks nothing", async (t) => {
   const limiter = await newLimiter(t, { onFailure: "open" });
   const take = () => limiter.take("late", "later", { prefetch: 50 });
+  await atOnce(100, () => assert.rejects(take(), { name: "SetupError" }));
+  await server.admin.config("SET", "ratelimit.policies", "later: 0/hour", "min-replicas-to-write", 1);
   assert.ok((await atOnce(100, take)).every(({ allowed, error }) => allowed && error));
-  await server.admin.config("SET", "ratelimit.policies", "later: 0/hour");
+  await server.admin.config("SET", "min-replicas-to-write", 0);
   assert.equal((await take()).allowed, false);
 });

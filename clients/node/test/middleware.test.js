@@ -3,9 +3,16 @@ import { once } from "node:events";
 import { connect } from "node:net";
 import { test } from "node:test";
 import express from "express";
-import { addressKey, clientAddress, decisionsOf, headers, limitRequests } from "redis-ratelimit-client";
+import {
+  addressKey,
+  chargeOf,
+  clientAddress,
+  decisionsOf,
+  headers,
+  limitRequests,
+} from "redis-ratelimit-client";
 import { HOST, waitUntil } from "./servers.js";
-import { atOnce, get, inTurn, newKey, serve, startAll, status } from "./support.js";
+import { atOnce, gate, get, inTurn, newKey, serve, startAll, status } from "./support.js";
 
 const { server, kinds } = await startAll();
 const newLimiter = kinds[0].limiter;
@@ -22,6 +29,21 @@ for (const { name, target, limiter: newLimiter } of kinds) {
     assert.deepEqual(statuses.sort(), [...Array(10).fill(200), ...Array(90).fill(429)]);
   });
 
+  test(`on ${name}, a request that one key refuses costs the others nothing`, async (t) => {
+    const [limiter, prefix] = [await newLimiter(t), newKey()];
+    const also = [
+      { plan: "org: 1/hour", key: () => "{b}" },
+      { plan: "0/hour", key: () => null },
+    ];
+    const url = await site(
+      t,
+      limitRequests({ limiter, prefix, plan: "user: 9/hour", key: () => "{a}", also }),
+      hello,
+    );
+    assert.deepEqual(await inTurn(3, () => status(url)), [200, 429, 429]);
+    assert.equal(await target.used(`${prefix}user:{a}`, "9/hour"), 1);
+  });
+
   test(`on ${name}, a stalled Redis serves if open and gives 503 if closed`, async (t) => {
     const key = newKey();
     for (const [onFailure, expected] of [
@@ -36,16 +58,88 @@ for (const { name, target, limiter: newLimiter } of kinds) {
   });
 }
 
-test("it limits by address on a bare Node server, and ignores X-Forwarded-For", async (t) => {
+test("it limits by address on a bare Node server, and warns once that it ignores X-Forwarded-For", async (t) => {
+  const warn = t.mock.method(console, "warn", () => {});
   const limit = limitRequests({ limiter: await newLimiter(t), plan: "1/hour" });
   const url = await serve(t, (request, response) => limit(request, response, () => response.end("hello")));
   const [first, second] = await inTurn(2, (index) =>
     get(url, { headers: { "X-Forwarded-For": `192.0.2.${index}` } }),
   );
-  assert.deepEqual([first.body, first.headers.ratelimit], ["hello", '"1-in-3600s";r=0;t=3600']);
+  assert.deepEqual([first.body, first.headers.ratelimit], ["hello", '"1-in-3600s";r=0;t=3600;a=0;w=3600']);
   assert.deepEqual([second.status, second.body], [429, "Too Many Requests"]);
   assert.ok(second.headers["retry-after"] > 3000);
-  assert.equal(await server.used(HOST, "1/hour"), 1);
+  assert.equal(await server.used(`ratelimit:1/hour:${HOST}`, "1/hour"), 1);
+  assert.equal(warn.mock.callCount(), 1);
+});
+
+test("behind a trusted proxy it counts the caller, and does not warn", async (t) => {
+  const warn = t.mock.method(console, "warn", () => {});
+  const limit = limitRequests({ limiter: await newLimiter(t), plan: "1/hour", name: newKey() });
+  const url = await serve(t, express().set("trust proxy", "loopback").use(limit, hello));
+  const from = async (address) => (await get(url, { headers: { "X-Forwarded-For": address } })).status;
+  const statuses = [await from("192.0.2.1"), await from("192.0.2.2"), await from("64:ff9b::192.0.2.1")];
+  assert.deepEqual([statuses, warn.mock.callCount()], [[200, 200, 429], 0]);
+});
+
+test("the site's pages do not use up the login's limit", async (t) => {
+  const [limiter, prefix] = [await newLimiter(t), newKey()];
+  const app = express().use(limitRequests({ limiter, prefix, plan: "100/hour" }));
+  app.use("/login", limitRequests({ limiter, prefix, plan: "5/hour" })).use(hello);
+  const url = await serve(t, app);
+  await inTurn(5, () => status(url));
+  assert.deepEqual(await inTurn(6, () => status(`${url}/login`)), [200, 200, 200, 200, 200, 429]);
+});
+
+test("a caller can't name the application's keys, and with a bare key that is an error", async (t) => {
+  const [limiter, list] = [await newLimiter(t, { onFailure: "open" }), newKey()];
+  await server.admin.lpush(list, "job");
+  for (const [options, expected] of [
+    [{}, [200, 429]],
+    [{ prefix: "" }, [500, 500]],
+  ]) {
+    const url = await site(t, limitRequests({ limiter, plan: "1/hour", key: () => list, ...options }), hello);
+    assert.deepEqual(await inTurn(2, () => status(url)), expected);
+  }
+  assert.equal(await server.admin.lpush(list, "another"), 2);
+});
+
+test("a request leaves no receipt, so its key goes with its window", async (t) => {
+  const [limiter, key] = [await kinds[2].limiter(t), newKey()];
+  await get(await site(t, limitRequests({ limiter, plan: "10/second", key: () => key }), hello));
+  assert.ok((await server.admin.pttl(`ratelimit:10/second:${key}`)) < 2000);
+});
+
+test("an assignment reaches a named middleware, even one that adds a lease", async (t) => {
+  const [limiter, key] = [await newLimiter(t), newKey()];
+  const url = await site(t, limitRequests({ limiter, plan: "0/hour", name: "api", key: () => key }), hello);
+  assert.equal(await status(url), 429);
+  await limiter.assign(`ratelimit:api:${key}`, "api", `2/hour, ${LEASE}`);
+  assert.deepEqual(await inTurn(3, () => status(url)), [200, 200, 429]);
+});
+
+test("the handler can settle, in the window that the anchor places", async (t) => {
+  const [limiter, key] = [await newLimiter(t), newKey()];
+  const anchor = () => new Date(Date.now() + 86_400_000).toISOString().replace(/\.\d+/, "");
+  const options = { limiter, plan: "FIXED 99 10y OF tokens", cost: { tokens: 50 }, key: () => key, anchor };
+  const settle = async (_, response) => response.json(await chargeOf(response).settle({ tokens: 9 }));
+  const settled = JSON.parse(
+    (await get(await site(t, limitRequests({ ...options, settles: true }), settle))).body,
+  );
+  assert.deepEqual([settled.remaining, settled.resetMs <= 86_400_000], [90, true]);
+  assert.match((await get(await site(t, limitRequests(options), settle))).body, /settles: true/);
+});
+
+test("a mistake in the options throws at once", async (t) => {
+  const good = { limiter: await newLimiter(t), plan: "1/hour" };
+  for (const bad of [
+    { keys() {} },
+    { name: "a b" },
+    { plan: 5 },
+    { limiter: {} },
+    { also: [{ plan: "a", cost: 2 }] },
+  ]) {
+    assert.throws(() => limitRequests({ ...good, ...bad }), /TypeError|RangeError/);
+  }
 });
 
 test("stacked limiters show the tightest, in either order", async (t) => {
@@ -58,7 +152,7 @@ test("stacked limiters show the tightest, in either order", async (t) => {
     const response = await get(
       await site(t, ...stack, (_, response) => response.json(decisionsOf(response).length)),
     );
-    assert.equal(response.headers.ratelimit, '"2-in-3600s";r=1;t=3600');
+    assert.equal(response.headers.ratelimit, '"2-in-3600s";r=1;t=3600;a=1;w=3600');
     assert.deepEqual([response.headers["ratelimit-policy"].split(", ").length, response.body], [2, "2"]);
   }
 });
@@ -72,7 +166,14 @@ test("only a null key is unlimited, and a function that fails is an error even w
     await statusWith({ key: async () => newKey(), plan: async () => "5/hour", cost: async () => 6 }),
     429,
   );
-  for (const options of [{ key() {} }, { key: () => Promise.reject() }, { cost: () => NaN }, { plan() {} }]) {
+  for (const options of [
+    { key() {} },
+    { key: () => Promise.reject() },
+    { cost: () => NaN },
+    { plan() {} },
+    { plan: "3/minuet" },
+    { plan: "missing" },
+  ]) {
     assert.equal(await statusWith(options), 500);
   }
 });
@@ -81,7 +182,7 @@ test("the lease is held until the response is over, also if the handler throws",
   const [limiter, key] = [await newLimiter(t), newKey()];
   const url = await site(
     t,
-    limitRequests({ limiter, plan: LEASE, key: () => key }),
+    limitRequests({ limiter, plan: LEASE, prefix: "", key: () => key }),
     async (request, response) => {
       if (request.query.fail) throw new Error("mine");
       response.write("held by ");
@@ -91,6 +192,37 @@ test("the lease is held until the response is over, also if the handler throws",
   assert.equal((await get(url)).body, "held by 1");
   assert.equal(await status(`${url}?fail=1`), 500);
   await waitUntil(async () => (await server.used(key, LEASE)) === 0);
+});
+
+/** Serves `handler` under a lease, and has a client leave once that has begun. Returns the places in use. */
+async function abandon(t, plan, handler) {
+  const [limiter, key, begun, closed] = [await newLimiter(t), newKey(), gate(), gate()];
+  const url = await site(t, limitRequests({ limiter, plan, prefix: "", key: () => key }), (_, response) => {
+    response.on("close", closed.open);
+    begun.open();
+    return handler(response);
+  });
+  const socket = connect(new URL(url).port, HOST).on("error", () => {});
+  socket.write("GET / HTTP/1.1\r\nHost: a\r\n\r\n");
+  await begun;
+  socket.destroy();
+  await closed;
+  await new Promise(setImmediate);
+  return async () => (await limiter.inspect(key))?.leases ?? 0; // This follows any settlement on its connection.
+}
+
+test("a handler that runs on after its client has left keeps its place until it ends", async (t) => {
+  const finish = gate();
+  const places = await abandon(t, LEASE, async (response) => response.send(await finish));
+  assert.equal(await places(), 1);
+  finish.open("hello");
+  await waitUntil(async () => (await places()) === 0);
+});
+
+test("a handler that gives up when its client leaves does not keep its place for good", async (t) => {
+  const silent = await abandon(t, "LEASE 1 500ms", () => {});
+  const stream = await abandon(t, LEASE, (response) => void response.write("data: 1\n\n"));
+  await waitUntil(async () => (await silent()) + (await stream()) === 0);
 });
 
 test("a request waits for its turn", async (t) => {
@@ -107,7 +239,7 @@ test("a request waits for its turn", async (t) => {
 test("requests whose client leaves during their wait are not run, pipelined ones included", async (t) => {
   const [limiter, key, handler] = [await newLimiter(t), newKey(), t.mock.fn(hello)];
   await limiter.take(key, "GCRA 1 1h");
-  const options = { limiter, plan: `GCRA 1 1h, ${LEASE}`, key: () => key, maxWaitMs: 86_400_000 };
+  const options = { limiter, plan: `GCRA 1 1h, ${LEASE}`, prefix: "", key: () => key, maxWaitMs: 86_400_000 };
   const socket = connect(new URL(await site(t, limitRequests(options), handler)).port, HOST);
   await once(socket, "connect");
   socket.write("POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 2\r\n\r\nhi".repeat(3));
@@ -119,29 +251,35 @@ test("requests whose client leaves during their wait are not run, pipelined ones
 
 test("headers", async (t) => {
   const limiter = await newLimiter(t);
-  const take = (plan, cost, key = newKey()) => limiter.take(key, plan, { cost, verbose: true });
+  const take = (plan, cost, key = newKey()) => limiter.take(key, plan, { cost });
 
   const plan = "GCRA 60 1m BAN 1h, SLIDING 1000 1h OF tokens, LEASE 5 10m, FIXED 1 1d SHADOW";
   assert.deepEqual(
     await limiter.charge(newKey(), plan, { cost: { tokens: 400 } }, ({ decision }) => headers(decision)),
     {
       "RateLimit-Policy":
-        '"60-in-60s";q=60;w=60, "1000-tokens-in-3600s";q=1000;qu="tokens";w=3600, "5-at-once";q=5;qu="concurrent-requests"',
-      RateLimit: '"1000-tokens-in-3600s";r=600;t=3600',
+        '"60-in-60s";q=60;w=60, "1000-tokens-in-3600s";q=1000;w=3600;ratelimit-unit="tokens", "5-at-once";q=5;qu="concurrent-requests"',
+      RateLimit: '"1000-tokens-in-3600s";r=600;t=3600;a=600;w=3600',
     },
   );
 
   const partly = await take("GCRA 10 95s", 4);
-  assert.equal(headers(partly).RateLimit, '"10-in-95s";r=6;t=10');
+  assert.equal(headers(partly).RateLimit, '"10-in-95s";r=6;t=10;a=6;w=10');
   assert.deepEqual(headers(partly, "x-ratelimit"), {
     "X-RateLimit-Limit": "10",
     "X-RateLimit-Remaining": "6",
     "X-RateLimit-Reset": "38",
   });
+  for (const [plan, policy] of [
+    ["GCRA 6000 1m BURST 10", "q=6000;w=60"],
+    ["TOKEN 20 5 15s", "q=5;w=15"],
+  ]) {
+    assert.ok(headers(await take(plan))["RateLimit-Policy"].endsWith(policy));
+  }
   assert.match(headers(await take("FIXED unlimited 100ms"))["RateLimit-Policy"], /;q=999999999999999;w=1$/);
   assert.deepEqual(headers(await take("0/hour")), {
     "RateLimit-Policy": '"0-in-3600s";q=0;w=3600',
-    RateLimit: '"0-in-3600s";r=0',
+    RateLimit: '"0-in-3600s";r=0;a=0',
   });
 
   const refusal = (limit, waitMs) => ({
@@ -153,9 +291,9 @@ test("headers", async (t) => {
     limits: [],
   });
   const shown = headers([partly, refusal(2, 1200), refusal(3, 9200), refusal(4, 5000)]);
-  assert.deepEqual([shown.RateLimit, shown["Retry-After"]], ['"3";r=0;t=10', "10"]);
+  assert.deepEqual([shown.RateLimit, shown["Retry-After"]], ['"3";r=0;t=10;a=0;w=10', "10"]);
 
-  assert.deepEqual(headers([await take("missing"), await take("FIXED 1 1h SHADOW")]), {});
+  assert.deepEqual(headers([{ error: new Error("down") }, await take("FIXED 1 1h SHADOW")]), {});
   assert.ok(headers(await take("FIXED 1 1h OF SHADOW", { SHADOW: 1 })).RateLimit);
   assert.throws(() => headers([], "legacy"), /style/);
 });

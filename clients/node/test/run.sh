@@ -7,7 +7,8 @@ export npm_config_audit=false npm_config_fund=false npm_config_loglevel=error
 
 app=$(mktemp -d)
 trap 'rm -rf "$app"' EXIT
-cp .npmrc ./*.json ./*.js ./*.ts "$app"
+cp .npmrc ./*.json ./*.js ./*.ts ../../cases.json "$app"
+cp ../../../LICENSE "$app/LICENSE.expected"
 (cd .. && npm pack --pack-destination "$app" >/dev/null)
 
 cd "$app"

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -38,7 +38,7 @@ export class Server {
 
   static async start(...config) {
     assert.ok(process.env.RATELIMIT_MODULE, "RATELIMIT_MODULE must name the library");
-    const server = new Server();
+    const server = new this();
     server.config = config;
     server.port = await freePort();
     server.directory = mkdtempSync(join(tmpdir(), "ratelimit-"));
@@ -47,11 +47,14 @@ export class Server {
     return server;
   }
 
+  arguments() {
+    return ["--save", "", "--loadmodule", process.env.RATELIMIT_MODULE];
+  }
+
   async restart() {
-    const options = ["--bind", HOST, "--port", this.port, "--save", "", "--logfile", "log"];
     this.process = spawn(
       process.env.REDIS_SERVER ?? "redis-server",
-      [...options, "--loadmodule", process.env.RATELIMIT_MODULE, ...this.config],
+      [...this.arguments(), "--bind", HOST, "--port", this.port, "--logfile", "log", ...this.config],
       { cwd: this.directory, stdio: "ignore" },
     );
     this.admin = new Redis(this.port, HOST, { retryStrategy: () => 10 }).on("error", () => {});
@@ -91,6 +94,10 @@ export class Server {
     }
   }
 
+  async isInSync() {
+    return (await this.admin.info("replication")).includes("master_link_status:up");
+  }
+
   async isClusterUp() {
     return (await this.admin.cluster("INFO")).includes("cluster_state:ok");
   }
@@ -114,6 +121,47 @@ export class Server {
   }
 }
 
+export class ServerWithoutModule extends Server {
+  arguments() {
+    return ["--save", ""];
+  }
+}
+
+/** It watches a primary that has one replica, and fails over only when told to. */
+export class Sentinel extends Server {
+  static NAME = "main";
+
+  static async start() {
+    const primary = await Server.start("--repl-diskless-sync-delay", "0");
+    const replica = await Server.start("--replicaof", HOST, primary.port);
+    await waitUntil(() => replica.isInSync());
+    const sentinel = await super.start();
+    await sentinel.admin.sentinel("MONITOR", Sentinel.NAME, HOST, primary.port, 1);
+    await sentinel.admin.sentinel("SET", Sentinel.NAME, "down-after-milliseconds", 600_000);
+    await waitUntil(async () => (await sentinel.admin.sentinel("REPLICAS", Sentinel.NAME)).length);
+    return Object.assign(sentinel, { nodes: [primary, replica] });
+  }
+
+  arguments() {
+    writeFileSync(join(this.directory, "sentinel.conf"), "");
+    return ["sentinel.conf", "--sentinel"];
+  }
+
+  async failOver() {
+    const primaryPort = async () =>
+      Number((await this.admin.sentinel("GET-MASTER-ADDR-BY-NAME", Sentinel.NAME))[1]);
+    await waitUntil(async () => {
+      if ((await primaryPort()) === this.nodes[1].port) return true;
+      await this.admin.sentinel("FAILOVER", Sentinel.NAME).catch(() => {}); // It may not be ready, or have begun.
+    });
+  }
+
+  async close() {
+    for (const node of this.nodes) await node.close();
+    await super.close();
+  }
+}
+
 /** Two primaries with half of the slots each, and a replica of the first. */
 export class Cluster {
   static async start() {
@@ -123,7 +171,7 @@ export class Cluster {
     const [first, , replica] = cluster.nodes;
     for (const node of cluster.nodes) await waitUntil(() => node.isClusterUp());
     await replica.admin.cluster("REPLICATE", first.id);
-    await waitUntil(async () => (await replica.admin.info("replication")).includes("master_link_status:up"));
+    await waitUntil(() => replica.isInSync());
     cluster.port = first.port;
     return cluster;
   }

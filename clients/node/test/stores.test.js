@@ -11,13 +11,16 @@ import { APP_GUARD, NestFactory } from "@nestjs/core";
 import { ThrottlerGuard, ThrottlerModule } from "@nestjs/throttler";
 import express from "express";
 import { rateLimit } from "express-rate-limit";
+import { slowDown } from "express-slow-down";
 import Fastify from "fastify";
+import fastifyRateLimit9 from "fastify-rate-limit9";
+import Fastify4 from "fastify4";
 import { RedisStore } from "rate-limit-redis";
 import { ExpressStore } from "redis-ratelimit-client/express";
 import { fastifyStore } from "redis-ratelimit-client/fastify";
 import { NestStorage } from "redis-ratelimit-client/nest";
-import { HOST, waitUntil } from "./servers.js";
-import { atOnce, get, inTurn, newKey, PATIENT, serve, startAll, status } from "./support.js";
+import { HOST, ServerWithoutModule, waitUntil } from "./servers.js";
+import { atOnce, connect, get, inTurn, newKey, PATIENT, serve, startAll, status } from "./support.js";
 
 const { server, kinds } = await startAll();
 const HOUR = 3_600_000;
@@ -56,6 +59,16 @@ async function fastifySite(t, { ours, usual, key = newKey() }, max, timeWindow, 
       return { remaining, isExceeded };
     });
   }
+  t.after(() => app.close());
+  return app.listen({ host: HOST, port: 0 });
+}
+
+async function fastify9Site(t, { ours, usual, key = newKey() }, max, timeWindow, settings) {
+  const app = Fastify4({ forceCloseConnections: true });
+  const store = ours ? { store: fastifyStore(ours) } : { redis: usual };
+  await app.register(fastifyRateLimit9, { ...store, max, timeWindow, keyGenerator: () => key, ...settings });
+  app.get("/", () => "hello");
+  app.get("/a", { config: { rateLimit: { max: 1, timeWindow: "2 hours" } } }, () => "hello");
   t.after(() => app.close());
   return app.listen({ host: HOST, port: 0 });
 }
@@ -112,6 +125,17 @@ async function compare(t, site, settings, paths, expected, kind = kinds[0]) {
 const times = (count, path = "/") => Array(count).fill(path);
 
 for (const [framework, site] of Object.entries(SITES)) {
+  const failingOpen = (t, ours, limit) =>
+    framework === "nest"
+      ? site(t, { ours: { ...ours, onFailure: "open" } }, limit, HOUR)
+      : site(
+          t,
+          { ours },
+          limit,
+          HOUR,
+          framework === "express" ? { passOnStoreError: true } : { skipOnError: true },
+        );
+
   describe(framework, () => {
     for (const kind of kinds) {
       test(`a number, on ${kind.name}`, (t) =>
@@ -166,12 +190,19 @@ for (const [framework, site] of Object.entries(SITES)) {
       assert.equal(await status(url), 200);
     });
 
+    test("a mistake lets no request through, even when told to fail open", async (t) => {
+      t.mock.method(console, "error", () => {});
+      const bare = await ServerWithoutModule.start();
+      t.after(() => bare.close());
+      const url = await failingOpen(t, { redis: await connect.ioredis(t, bare), ...PATIENT }, 5);
+      assert.equal(await status(url), framework === "nest" ? 500 : 429);
+    });
+
     for (const outage of ["whileStopped", "whileStalled"]) {
       test(`${outage}, it gives 500 unless told to fail open`, async (t) => {
         const ours = { redis: await kinds[2].client(t), timeoutMs: 100 };
         const closed = await site(t, { ours }, 0, HOUR);
-        const settings = { express: { passOnStoreError: true }, fastify: { skipOnError: true } }[framework];
-        const open = await site(t, { ours: { ...ours, onFailure: "open" } }, 0, HOUR, settings);
+        const open = await failingOpen(t, ours, 0);
         assert.deepEqual(
           await server[outage](async () => [await status(closed), await status(open)]),
           [500, 200],
@@ -198,6 +229,16 @@ describe("express options", () => {
       paths,
       [200, 200, 200, 401, 401, 429, 429],
     );
+  });
+
+  test("express-slow-down sees every hit", async (t) => {
+    const store = new ExpressStore({ redis: await kinds[0].client(t), prefix: newKey(), ...PATIENT });
+    const slow = slowDown({ store, windowMs: HOUR, delayAfter: 2, delayMs: (used) => used });
+    const url = await serve(
+      t,
+      express().use(slow, (request, response) => response.json(request.slowDown.delay)),
+    );
+    assert.deepEqual(await inTurn(4, async () => (await get(url)).body), ["0", "0", "3", "4"]);
   });
 
   test("numbers from the environment", (t) =>
@@ -256,6 +297,15 @@ describe("fastify options", () => {
     const paths = ["/peek", "/", "/peek", "/", "/peek", "/", "/refund", "/", "/refund", "/refund", "/", "/"];
     return compare(t, fastifySite, [2, HOUR], paths, [...times(5, 200), 429, 200, 429, 200, 200, 200, 429]);
   });
+});
+
+describe("@fastify/rate-limit 9", () => {
+  test("a number, and a route's own", (t) =>
+    compare(t, fastify9Site, [2, HOUR], [...times(3), "/a", "/a"], [200, 200, 429, 200, 429]));
+  test("a function", (t) =>
+    compare(t, fastify9Site, [fromQuery, HOUR], times(3, "/?limit=2"), [200, 200, 429]));
+  test("a max that equals the window", (t) => compare(t, fastify9Site, [HOUR, HOUR], times(2), [200, 200]));
+  test("ban", (t) => compare(t, fastify9Site, [1, HOUR, { ban: 1 }], times(3), [200, 429, 403]));
 });
 
 describe("nest options", () => {

@@ -5,9 +5,11 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { after } from "node:test";
 import * as io from "ioredis";
-import { createClient, createCluster } from "redis";
+import * as io5 from "ioredis5";
+import { createClient, createCluster, createSentinel } from "redis";
+import * as redis5 from "redis5";
 import { Limiter } from "redis-ratelimit-client";
-import { Cluster, HOST, PATIENCE_MS, Server, waitUntil } from "./servers.js";
+import { Cluster, HOST, PATIENCE_MS, Sentinel, Server, waitUntil } from "./servers.js";
 
 const quiet = (client) => client.on("error", () => {});
 
@@ -29,6 +31,22 @@ export const connect = {
     nodeRedis(t, createCluster({ rootNodes: [{ socket: { host: HOST, port } }], ...options })),
   ioredis: (t, { port }, options) => ioredis(t, new io.Redis(port, HOST, options)),
   "ioredis cluster": (t, { port }, options) => ioredis(t, new io.Cluster([{ host: HOST, port }], options)),
+};
+
+/** The oldest releases that the package declares. */
+export const connectOldest = {
+  "node-redis 5": (t, { port }) => nodeRedis(t, redis5.createClient({ socket: { host: HOST, port } })),
+  "node-redis 5 cluster": (t, { port }) =>
+    nodeRedis(t, redis5.createCluster({ rootNodes: [{ socket: { host: HOST, port } }] })),
+  "ioredis 5": (t, { port }) => ioredis(t, new io5.Redis(port, HOST)),
+  "ioredis 5 cluster": (t, { port }) => ioredis(t, new io5.Cluster([{ host: HOST, port }])),
+};
+
+export const connectSentinel = {
+  "node-redis": (t, { port }) =>
+    nodeRedis(t, createSentinel({ name: Sentinel.NAME, sentinelRootNodes: [{ host: HOST, port }] })),
+  ioredis: (t, { port }) =>
+    ioredis(t, new io.Redis({ name: Sentinel.NAME, sentinels: [{ host: HOST, port }] })),
 };
 
 /** A server and a cluster for one file of tests, and the four kinds of client with what each connects to. */
@@ -59,6 +77,12 @@ export async function inTurn(count, work) {
 }
 
 export const atOnce = (count, work) => Promise.all(Array.from({ length: count }, (_, index) => work(index)));
+
+/** A promise that the test resolves by calling `open`. */
+export function gate() {
+  let open;
+  return Object.assign(new Promise((resolve) => (open = resolve)), { open });
+}
 
 export const allowed = (decisions) => decisions.filter((decision) => decision.allowed).length;
 

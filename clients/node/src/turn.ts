@@ -1,0 +1,66 @@
+// Waits until a call may go: for its turn, for a ban to end, and for a place.
+
+import type { Receipted } from "./call";
+import type { Decider } from "./decider";
+import { type Decision, isLease } from "./decision";
+import type { Line } from "./line";
+import { pause } from "./pause";
+
+export interface Patience {
+  /** Waits for at most this long, in place of being refused. */
+  maxWaitMs?: number;
+  /** Ends the wait. The charge is undone, and the call rejects with the signal's reason. */
+  signal?: AbortSignal;
+}
+
+/** Without a `line`, a full lease is a refusal like any other. */
+export async function awaitTurn(
+  decider: Decider,
+  call: Receipted,
+  { maxWaitMs, signal }: Patience,
+  line?: Line,
+): Promise<Decision> {
+  signal?.throwIfAborted();
+  const deadline = performance.now() + (maxWaitMs ?? 0);
+  const leftMs = () => Math.max(Math.ceil(deadline - performance.now()), 0);
+  const reserving = (ms: number) => (maxWaitMs === undefined ? [] : ["RESERVE", `${Math.ceil(ms)}ms`]);
+
+  /** The decision that gave the turn for which we are sleeping. */
+  let booking: Decision | undefined;
+  let decision: Decision | undefined = await decider.decide({ ...call, mode: reserving(maxWaitMs ?? 0) });
+  try {
+    for (;;) {
+      if (line && leftMs() && lacksOnlyPlace(decision)) {
+        booking = decision = undefined; // While it is in line, we can't tell whether it has been charged.
+        decision = await line.wait(call, leftMs, signal);
+      }
+      signal?.throwIfAborted();
+      if (decision) {
+        if (booking && (decision.error || (decision.status === "repeated" && !decision.waitMs))) {
+          return { ...booking, waitMs: 0 };
+        }
+        if (!isWorthSleeping(decision, leftMs())) break;
+        if (!booking || decision.status !== "repeated") booking = decision.allowed ? decision : undefined;
+        await pause(decision.waitMs, signal);
+        signal?.throwIfAborted();
+      }
+      // A ban may have taken the turn meanwhile. If it has not, this is a repeat, and costs nothing.
+      decision = await decider.decide({ ...call, mode: reserving(leftMs()), isCacheable: false });
+    }
+  } catch (error) {
+    await decider.undo(call, booking ?? decision);
+    throw error;
+  }
+  if (!decision.allowed) await decider.undo(call, booking ?? decision);
+  return decision;
+}
+
+function lacksOnlyPlace({ status, waitMs, limits }: Decision): boolean {
+  return (
+    status === "limited" && waitMs < Infinity && limits.every((limit) => limit.allowed || isLease(limit))
+  );
+}
+
+function isWorthSleeping({ allowed, status, waitMs }: Decision, leftMs: number): boolean {
+  return allowed ? waitMs > 0 : status === "banned" && waitMs <= leftMs;
+}
