@@ -58,6 +58,8 @@ export class Job implements Charge {
   /** "closed" means settled at the estimate, because the work ended without saying more. */
   #state: "open" | "settled" | "closed" = "open";
   #isRunning = true;
+  /** The time between renewals. */
+  #pauseMs: number;
   #timer: NodeJS.Timeout | undefined;
 
   constructor(services: Services, call: Receipted, decision: Decision) {
@@ -66,6 +68,7 @@ export class Job implements Charge {
     this.#services = services;
     this.#call = call;
     this.#claim = Claim.of(services.accounts, call, decision);
+    this.#pauseMs = this.#pauseFor([decision]);
   }
 
   async run<T>(work: (charge: Charge) => T | PromiseLike<T>): Promise<T> {
@@ -73,8 +76,10 @@ export class Job implements Charge {
     const refusal = this.#claim && (await this.#tryClaim(this.#claim));
     if (refusal) throw new Refused(refusal);
 
-    if (this.decision.limits.length && !isFree(this.#call.cost))
-      this.#renewAfter(this.#pauseMs([this.decision]));
+    // Between the verdict and the claim, an earlier delivery may have freed the place that they shared.
+    const mayHaveLapsed = this.#claim && this.decision.status === "repeated";
+    const hasReceipt = this.decision.limits.length && !isFree(this.#call.cost);
+    if (hasReceipt) this.#renewAfter(mayHaveLapsed ? 0 : this.#pauseMs);
     let hasFailed = true;
     try {
       const result = await work(this);
@@ -127,11 +132,11 @@ export class Job implements Charge {
   }
 
   #renewAfter(ms: number): void {
-    if (this.#isRunning) this.#timer = setTimeout(() => void this.#renew(ms), ms).unref();
+    if (this.#isRunning) this.#timer = setTimeout(() => void this.#renew(), ms).unref();
   }
 
-  async #renew(lastPauseMs: number): Promise<void> {
-    if (this.#state !== "open") return this.#renewAfter(lastPauseMs); // The settlement may yet be rejected.
+  async #renew(): Promise<void> {
+    if (this.#state !== "open") return this.#renewAfter(this.#pauseMs); // The settlement may yet be rejected.
     const { accounts, failures } = this.#services;
     const mode = ["EXTEND", this.id, "KEEP", duration("keepMs", this.#call.keepMs)];
     const extensions = this.#call.targets.map((target) =>
@@ -141,10 +146,11 @@ export class Job implements Charge {
       const [isClaimed = true, ...decisions] = await Promise.all([this.#claim?.hold(), ...extensions]);
       if (!isClaimed || decisions.some(({ allowed, status }) => !allowed && status !== "settled"))
         this.#lose();
-      this.#renewAfter(this.#pauseMs(decisions));
+      this.#pauseMs = this.#pauseFor(decisions); // The plan may have changed.
+      this.#renewAfter(this.#pauseMs);
     } catch (error) {
       failures.report(error as Error);
-      this.#renewAfter(Math.min(lastPauseMs, RETRY_MS));
+      this.#renewAfter(Math.min(this.#pauseMs, RETRY_MS));
     }
   }
 
@@ -157,7 +163,7 @@ export class Job implements Charge {
     );
   }
 
-  #pauseMs(decisions: Decision[]): number {
+  #pauseFor(decisions: Decision[]): number {
     const leases = decisions.flatMap(({ limits }) => limits.filter(isLease));
     const ttlMs = Math.min(
       this.#call.keepMs,

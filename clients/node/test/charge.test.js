@@ -104,9 +104,9 @@ for (const { name, target, limiter: newLimiter } of kinds) {
 const newLimiter = kinds[0].limiter;
 
 test("work that outlasts its ttl and its keep holds its place, and is billed", async (t) => {
-  const [limiter, key, plan] = [await newLimiter(t), newKey(), `${TOKENS}, LEASE 1 4s`];
-  const { charge, finish } = await hold(limiter, key, plan, { keepMs: 4000 });
-  await sleep(5000);
+  const [limiter, key, plan] = [await newLimiter(t), newKey(), `${TOKENS}, LEASE 1 6s`];
+  const { charge, finish } = await hold(limiter, key, plan, { keepMs: 6000 });
+  await sleep(7000);
   await assert.rejects(limiter.charge(key, plan, {}, assert.fail), refusedAs("limited"));
   assert.deepEqual([charge.isLost, (await charge.settle({ tokens: 70 })).status], [false, "settled"]);
   await finish();

@@ -6,7 +6,7 @@ import { promisify } from "node:util";
 import { Redis } from "ioredis";
 import { createClient, RESP_TYPES } from "redis";
 import { Limiter, SetupError, UsageError } from "redis-ratelimit-client";
-import { HOST, lossyProxy, ServerWithoutModule, waitUntil } from "./servers.js";
+import { HOST, lossyProxy, Server, ServerWithoutModule, waitUntil } from "./servers.js";
 import {
   allowed,
   atOnce,
@@ -224,6 +224,26 @@ for (const [name, client] of Object.entries(UNCONNECTED)) {
     await assert.rejects(take("9/day"), SetupError);
   });
 }
+
+test("a missing password, or a database that does not exist, throws", async (t) => {
+  const locked = await Server.start();
+  t.after(() => locked.close());
+  await locked.admin.config("SET", "requirepass", "secret");
+  const [socket, lazy] = [
+    { host: HOST, port: locked.port },
+    { host: HOST, port: locked.port, lazyConnect: true },
+  ];
+  for (const redis of [
+    createClient({ socket }),
+    createClient({ socket, RESP: 2 }),
+    createClient({ socket, password: "secret", database: 99 }),
+    new Redis(lazy),
+    new Redis({ ...lazy, protocol: 2 }),
+    new Redis({ ...lazy, password: "secret", db: 99 }),
+  ]) {
+    await assert.rejects(patientLimiter(redis, { onFailure: "open" }).take("k", "3/minute"), SetupError);
+  }
+});
 
 test("a policy that goes missing is an outage", async (t) => {
   const limiter = await newLimiter(t, { onFailure: "open" });
