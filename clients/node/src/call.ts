@@ -4,6 +4,7 @@ import { randomUUID } from "node:crypto";
 import { inspect } from "node:util";
 import { duration, identifier, text } from "./check";
 import { type Cost, costText, type Counts, counts } from "./cost";
+import { unitIn } from "./plan";
 import type { Words } from "./redis/driver";
 
 export type Target = readonly [key: string, plan: string];
@@ -81,8 +82,14 @@ export function wordsOf({ targets, cost, mode, verbose, anchor, id, keepMs }: Ca
     if (cost.size) options.push("COST", costText(cost));
     return ["RL.TAKE", prefix + targets[0][0], targets[0][1], ...options];
   }
-  const charges = targets.flatMap(([key, plan]) => [prefix + key, plan, costText(cost) || "1"]);
+  const charges = targets.flatMap(([key, plan]) => [prefix + key, plan, costText(cost) || defaultCost(plan)]);
   return ["RL.CHECK", ...charges, ...(options.length ? [options.join(" ")] : [])];
+}
+
+/** RL.CHECK can't leave a cost out, and a plain count alone is an error if every limit counts a unit. */
+function defaultCost(plan: string): string {
+  const unit = unitIn(plan);
+  return unit ? `1,${unit}=0` : "1";
 }
 
 function target(pair: Target): Target {

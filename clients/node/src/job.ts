@@ -76,10 +76,7 @@ export class Job implements Charge {
     const refusal = this.#claim && (await this.#tryClaim(this.#claim));
     if (refusal) throw new Refused(refusal);
 
-    // Between the verdict and the claim, an earlier delivery may have freed the place that they shared.
-    const mayHaveLapsed = this.#claim && this.decision.status === "repeated";
-    const hasReceipt = this.decision.limits.length && !isFree(this.#call.cost);
-    if (hasReceipt) this.#renewAfter(mayHaveLapsed ? 0 : this.#pauseMs);
+    if (this.decision.limits.length && !isFree(this.#call.cost)) this.#renewAfter(this.#pauseMs);
     let hasFailed = true;
     try {
       const result = await work(this);
@@ -113,8 +110,15 @@ export class Job implements Charge {
   /** Why the job may not run, if it may not. */
   async #tryClaim(claim: Claim): Promise<Decision | undefined> {
     try {
-      if (await claim.hold()) return undefined;
-      return { ...this.decision, allowed: false, status: "running", waitMs: PLACE_RETRY_MS, granted: 0 };
+      if (!(await claim.hold())) {
+        return { ...this.decision, allowed: false, status: "running", waitMs: PLACE_RETRY_MS, granted: 0 };
+      }
+      // Since the verdict, another delivery may have settled the id, or freed the place that they shared.
+      const refusal = (await this.#extend()).find(
+        ({ allowed, status }) => !allowed && status !== "unknown-id",
+      );
+      if (refusal) await claim.release();
+      return refusal;
     } catch (error) {
       const decision = this.#services.failures.decide(this.#call, error);
       return decision.allowed ? undefined : decision;
@@ -137,21 +141,22 @@ export class Job implements Charge {
 
   async #renew(): Promise<void> {
     if (this.#state !== "open") return this.#renewAfter(this.#pauseMs); // The settlement may yet be rejected.
-    const { accounts, failures } = this.#services;
-    const mode = ["EXTEND", this.id, "KEEP", duration("keepMs", this.#call.keepMs)];
-    const extensions = this.#call.targets.map((target) =>
-      accounts.ask(about(this.#call, target, mode, NO_COUNTS)),
-    );
     try {
-      const [isClaimed = true, ...decisions] = await Promise.all([this.#claim?.hold(), ...extensions]);
+      const [isClaimed = true, decisions] = await Promise.all([this.#claim?.hold(), this.#extend()]);
       if (!isClaimed || decisions.some(({ allowed, status }) => !allowed && status !== "settled"))
         this.#lose();
       this.#pauseMs = this.#pauseFor(decisions); // The plan may have changed.
       this.#renewAfter(this.#pauseMs);
     } catch (error) {
-      failures.report(error as Error);
+      this.#services.failures.report(error as Error);
       this.#renewAfter(Math.min(this.#pauseMs, RETRY_MS));
     }
+  }
+
+  #extend(): Promise<Decision[]> {
+    const mode = ["EXTEND", this.id, "KEEP", duration("keepMs", this.#call.keepMs)];
+    const calls = this.#call.targets.map((target) => about(this.#call, target, mode, NO_COUNTS));
+    return Promise.all(calls.map((call) => this.#services.accounts.ask(call)));
   }
 
   #lose(): void {

@@ -8,3 +8,8 @@ export function nameOf(plan: string): string | undefined {
 export function isName(text: string): boolean {
   return /^[\w.-]{1,64}$/.test(text);
 }
+
+/** One of the units that its limits count, if it names any. */
+export function unitIn(plan: string): string | undefined {
+  return /\sOF\s+([\w.-]+)/i.exec(plan)?.[1];
+}

@@ -1,6 +1,7 @@
 // Waits until a call may go: for its turn, for a ban to end, and for a place.
 
 import type { Receipted } from "./call";
+import { isFree } from "./cost";
 import type { Decider } from "./decider";
 import { type Decision, isLease } from "./decision";
 import type { Line } from "./line";
@@ -36,11 +37,9 @@ export async function awaitTurn(
       }
       signal?.throwIfAborted();
       if (decision) {
-        if (booking && (decision.error || (decision.status === "repeated" && !decision.waitMs))) {
-          return { ...booking, waitMs: 0 };
-        }
+        if (booking && turnStands(call, decision)) return { ...booking, waitMs: 0 };
         if (!isWorthSleeping(decision, leftMs())) break;
-        if (!booking || decision.status !== "repeated") booking = decision.allowed ? decision : undefined;
+        booking = decision.allowed ? decision : undefined;
         await pause(decision.waitMs, signal);
         signal?.throwIfAborted();
       }
@@ -53,6 +52,11 @@ export async function awaitTurn(
   }
   if (!decision.allowed) await decider.undo(call, booking ?? decision);
   return decision;
+}
+
+/** Turns never move, so a wait that a repeat still shows is only the two clocks differing. A free call has no receipt. */
+function turnStands({ cost }: Receipted, { error, status, allowed }: Decision): boolean {
+  return Boolean(error) || status === "repeated" || (allowed && isFree(cost));
 }
 
 function lacksOnlyPlace({ status, waitMs, limits }: Decision): boolean {

@@ -273,6 +273,7 @@ test("headers", async (t) => {
   for (const [plan, policy] of [
     ["GCRA 6000 1m BURST 10", "q=6000;w=60"],
     ["TOKEN 20 5 15s", "q=5;w=15"],
+    ["GCRA unlimited 1s", "q=999999999999999;w=1"],
   ]) {
     assert.ok(headers(await take(plan))["RateLimit-Policy"].endsWith(policy));
   }

@@ -77,7 +77,7 @@ function rate({ rule, limit, periodMs }: Shown): { quota: number; window: number
   );
   const window = seconds(periodMs);
   const quota = window ? Math.floor((count * window * 1000) / periodMs) : count;
-  return { quota: quota < MAX_FIELD_INTEGER ? quota : MAX_FIELD_INTEGER, window }; // "unlimited" is NaN.
+  return { quota: Math.min(quota, MAX_FIELD_INTEGER), window };
 }
 
 /** Made of the numbers that callers see anyway, since a rule's text would show its ban too. */

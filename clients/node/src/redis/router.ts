@@ -11,7 +11,7 @@ import {
   type RedisClient,
   type Words,
 } from "./driver";
-import { ReplyError } from "./errors";
+import { NotSent, ReplyError } from "./errors";
 import { type Ioredis, ioredisDriver } from "./ioredis";
 import { Link } from "./link";
 import { type NodeRedis, nodeRedisDriver } from "./node-redis";
@@ -85,6 +85,7 @@ export class Router {
         } else if (error.code === "MOVED" || error.code === "ASK") {
           [address, asking] = [this.#target(error, address), error.code === "ASK"];
           if (!asking) this.#moved.set(slot, address);
+          if (!asking && blocksUntil) throw new NotSent(error.message); // Part of its wait may be over.
         } else {
           throw error;
         }
