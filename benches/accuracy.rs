@@ -4,9 +4,6 @@
 //! Arguments: a trace file, a limit, and a period in seconds. A trace has one event a line, in
 //! order of time: microseconds since the first event, a client and a cost, separated by tabs.
 
-#[path = "../tests/support/mod.rs"]
-mod support;
-
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 use std::process::ExitCode;

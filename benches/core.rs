@@ -2,9 +2,6 @@
 //!
 //! That keyspace allocates for its replies, so compare these with each other, not with a server.
 
-#[path = "../tests/support/mod.rs"]
-mod support;
-
 use criterion::{Criterion, criterion_group, criterion_main};
 use support::{Memory, Session, split};
 

@@ -1,8 +1,5 @@
 //! Measures what killing a primary admits over the limit, with and without `WAIT`: `make failover`.
 
-#[path = "../tests/support/mod.rs"]
-mod support;
-
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;

@@ -1,8 +1,5 @@
 //! Memory by `used_memory`, and bytes replicated, each beside a reference from the same run.
 
-#[path = "../tests/support/mod.rs"]
-mod support;
-
 use std::time::Instant;
 
 use support::{Connection, Memory, SECOND, START, Server, Session, module_path, wait_until};

@@ -1,8 +1,5 @@
 //! How late `BLOCK` answers, what waiting clients cost the rest, and leases in large numbers.
 
-#[path = "../tests/support/mod.rs"]
-mod support;
-
 use std::time::{Duration, Instant, SystemTime};
 
 use support::{Connection, Server, Session, wait_until};

@@ -1,26 +1,21 @@
-.PHONY: node-client node-example lint-node test-node bench-node
+##@ The Node package
+
+.PHONY: node-client lint-node test-node bench-node
 
 node-client:
 	@$(SETUP) node
 	npm --prefix clients/node run --silent build
 
-node-example: node-client
-	npm --prefix examples/node run --silent build
-
-test-examples: node-example
-lint-examples: lint-node
-
-lint-node: node-client
-	@$(SETUP) lint
+lint-node: node-client ## runs eslint and tsc on the package
+	@$(SETUP) shellcheck
 	npm --prefix clients/node run --silent lint
-	npm --prefix examples/node run --silent lint
 	shellcheck clients/node/test/run.sh
 
-test-node: build
+test-node: $(MODULE) ## installs the package outside the checkout, and tests that copy
 	@$(SETUP) redis node
-	RATELIMIT_MODULE="$(LIBRARY)" clients/node/test/run.sh --test --test-reporter spec --test-timeout 300000 \
+	$(WITH_MODULE) clients/node/test/run.sh --test --test-reporter spec --test-timeout 300000 \
 	  $(notdir $(wildcard clients/node/test/*.test.js))
 
-bench-node: build
+bench-node: $(MODULE) ## measures it beside rate-limiter-flexible
 	@$(SETUP) redis node
-	@RATELIMIT_MODULE="$(LIBRARY)" clients/node/test/run.sh dist/bench.js
+	@$(WITH_MODULE) clients/node/test/run.sh dist/bench.js

@@ -1,11 +1,21 @@
+##@ Installing and packaging
+
 ARCHITECTURES := x86_64 aarch64
 # A directory for each compiler, or each build would undo the last.
 PORTABLE := $(TARGET)/portable
 portable = $(PORTABLE)/$(1)/$(1)-unknown-linux-gnu/release/libratelimit.so
 
-.PHONY: packages test-deb test-aarch64 toolchain $(ARCHITECTURES:%=packages-%) $(ARCHITECTURES:%=portable-%)
+.PHONY: install dist packages toolchain test-install test-deb test-aarch64
+.PHONY: $(ARCHITECTURES:%=packages-%) $(ARCHITECTURES:%=portable-%)
 
-packages: $(ARCHITECTURES:%=packages-%)
+# Under sudo this only copies: root seldom has your cargo, and should own nothing in target/.
+install: $(if $(SUDO_USER),,build) ## installs this machine's build under PREFIX
+	@scripts/install.sh "$(LIBRARY)" "$(PREFIX)" "$(DESTDIR)"
+
+dist: build ## packs this machine's build as a tarball
+	@scripts/dist.sh "$(LIBRARY)" "$(TARGET)/dist"
+
+packages: $(ARCHITECTURES:%=packages-%) ## builds portable tarballs and Debian packages; or packages-x86_64, packages-aarch64
 
 $(ARCHITECTURES:%=packages-%): packages-%: portable-%
 	@scripts/dist.sh "$(call portable,$*)" "$(TARGET)/packages" $*
@@ -17,12 +27,16 @@ $(ARCHITECTURES:%=portable-%): portable-%: toolchain
 toolchain:
 	@$(SETUP) build dpkg toolchain
 
+test-install: build ## installs from a clone, the crate and a tarball, and loads each
+	@$(SETUP) redis
+	scripts/test-install.sh "$(TARGET)"
+
 # To be quick, this packs the library of `make build`.
-test-deb: build
+test-deb: build ## installs a .deb under a scratch root, and loads it
 	@$(SETUP) redis dpkg debian_unit
 	scripts/test-deb.sh "$(LIBRARY)"
 
-test-aarch64: portable-aarch64
+test-aarch64: portable-aarch64 ## replays the cases on the aarch64 library, under qemu
 	@$(SETUP) zones qemu redis_arm64
 	"$(TOOLS)/toolchain/bin/aarch64-conda-linux-gnu-gcc" -O2 -shared -fPIC \
 	  -isystem "$(TOOLS)/redis-arm64/usr/include" -isystem "$(TOOLS)/redis-arm64/usr/include/aarch64-linux-gnu" \

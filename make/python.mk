@@ -1,21 +1,27 @@
-.PHONY: test-python pytest-newest pytest-oldest bench-python
+##@ The Python package
 
-# RATELIMIT_MODULE=path tests that library, and builds none.
-PYTHON_MODULE = RATELIMIT_MODULE="$(or $(RATELIMIT_MODULE),$(LIBRARY))"
+VENV := $(TOOLS)/venv/bin
 
-# These run the copies that scripts/setup.sh builds and installs, not the checkout's source.
-test-python: $(if $(RATELIMIT_MODULE),,build)
+.PHONY: lint-python test-python pytest-newest pytest-oldest bench-python
+
+lint-python: ## runs ruff on all the Python, and mypy on the package
+	@$(SETUP) python
+	"$(VENV)/ruff" check --quiet
+	"$(VENV)/ruff" format --quiet --diff
+	"$(VENV)/mypy" --strict --cache-dir "$(TARGET)/mypy" clients/python/src clients/python/bench.py examples/python
+
+test-python: $(MODULE) ## installs the package, and tests that copy on the oldest and the newest redis-py
 	@$(SETUP) build redis python oldest_python
 	@$(MAKE) --no-print-directory --jobs 2 pytest-newest pytest-oldest
 
 pytest-newest:
-	$(PYTHON_MODULE) "$(TOOLS)/venv/bin/pytest" --quiet clients/python
+	$(WITH_MODULE) "$(VENV)/pytest" --quiet clients/python
 
 # test_receipts.py does not use the package, so once is enough.
 pytest-oldest:
-	$(PYTHON_MODULE) FIRST_PORT=12000 "$(TOOLS)/venv-oldest/bin/pytest" --quiet clients/python \
+	$(WITH_MODULE) FIRST_PORT=12000 "$(TOOLS)/venv-oldest/bin/pytest" --quiet clients/python \
 	  --ignore clients/python/tests/test_receipts.py
 
-bench-python: $(if $(RATELIMIT_MODULE),,build)
+bench-python: $(MODULE) ## measures it beside limits
 	@$(SETUP) redis python
-	@$(PYTHON_MODULE) PYTHONPATH=clients/python/tests "$(TOOLS)/venv/bin/python" clients/python/bench.py
+	@$(WITH_MODULE) PYTHONPATH=clients/python/tests "$(VENV)/python" clients/python/bench.py

@@ -100,25 +100,33 @@ need_redis() {
   ln -sf "$TOOLS"/redis-8.8/bin/redis-{server,cli,benchmark} "$TOOLS/bin/"
 }
 
-need_servers() {
-  local conda="micromamba, mamba or conda"
+# The bounds of the instruction benchmark are for this version, whichever the machine has.
+need_redis_7() {
   need_redis
   if [[ $(version_of redis-server) == 7.0.* ]]; then
     mkdir -p "$TOOLS/redis-7.0/bin"
     [ -e "$TOOLS/redis-7.0/bin/redis-server" ] || ln -sf "$(command -v redis-server)" "$TOOLS/redis-7.0/bin/"
   fi
+  conda_install redis-7.0 'redis-server>=7.0.5,<7.1' || give_up "micromamba, mamba or conda"
+}
+
+need_servers() {
+  local conda="micromamba, mamba or conda"
+  need_redis_7
   conda_install redis-6.2 redis-server=6.2 || give_up "$conda"
   conda_install redis-7.0.4 redis-server=7.0.4 || give_up "$conda"
-  conda_install redis-7.0 'redis-server>=7.0.5,<7.1' || give_up "$conda"
   conda_install redis-7.2 redis-server=7.2 || give_up "$conda"
   conda_install redis-8.6 redis-server=8.6 || give_up "$conda"
   conda_install redis-8.8 redis-server=8.8 || give_up "$conda"
   conda_install valkey-9.1 valkey-server=9.1 || give_up "$conda"
 }
 
-need_lint() {
+need_clippy() {
   { cargo fmt --version && cargo clippy --version; } >/dev/null 2>&1 ||
     rustup component add rustfmt clippy || give_up "rustfmt and clippy"
+}
+
+need_shellcheck() {
   have shellcheck || apt_install shellcheck || give_up shellcheck
 }
 
@@ -174,8 +182,12 @@ need_valgrind() {
   have valgrind || apt_install valgrind || give_up valgrind
 }
 
-need_fuzz() {
+# The fuzz targets link libFuzzer, which is C++.
+need_cxx() {
   have c++ || apt_install g++ || give_up "a C++ compiler"
+}
+
+need_fuzz() {
   have cargo-fuzz || { say "installing cargo-fuzz" && cargo install --locked --root "$TOOLS" cargo-fuzz; }
 }
 

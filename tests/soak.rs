@@ -1,7 +1,5 @@
 //! Long runs that look for leaks and memory errors: `make soak` and `make memcheck`.
 
-mod support;
-
 use support::mistakes::{
     Dice, POLICIES, WRITES, Words, check_expiry, check_is_civil, mistyped_call,
 };

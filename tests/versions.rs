@@ -1,7 +1,5 @@
 //! What only one server can show. `make test-servers` installs the servers under `TOOLS`.
 
-mod support;
-
 use std::path::PathBuf;
 
 use support::mistakes::{POLICIES, WRITES};

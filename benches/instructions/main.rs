@@ -4,9 +4,6 @@
 //! An argument keeps only the rows whose label contains it. Row N's profile is left in
 //! `target/tmp/callgrind.N` for `callgrind_annotate`.
 
-#[path = "../../tests/support/mod.rs"]
-mod support;
-
 mod profile;
 mod rows;
 

@@ -1,6 +1,6 @@
 //! The calls that are counted, and the bound on each.
 
-use crate::support::SECOND;
+use support::SECOND;
 
 pub const POLICIES: &str = "one: GCRA 100000 1h; \
     three: GCRA 1000 1m, FIXED 100000 1d, FIXED 1000000 1mo; \

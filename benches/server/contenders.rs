@@ -1,6 +1,6 @@
 //! Who is compared. Every rule is roomy enough that all calls pass and no key expires in a run.
 
-use crate::support::{Builder, Connection, Reply, Server, Session};
+use support::{Builder, Connection, Reply, Server, Session};
 
 pub struct Contender {
     pub label: String,

@@ -5,9 +5,6 @@
 //! round, so CPU and time per call are the 10th percentile of the rounds. Latencies
 //! are over all rounds. An argument keeps only the workloads whose name contains it.
 
-#[path = "../../tests/support/mod.rs"]
-mod support;
-
 mod contenders;
 mod load;
 

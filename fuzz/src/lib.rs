@@ -1,19 +1,9 @@
 //! What the fuzz targets share: the module in memory, and the laws that every call must keep.
 
-#![allow(dead_code, reason = "the tests use the rest of their support files")]
-
-#[path = "../../tests/support/memory.rs"]
-mod memory;
-#[path = "../../tests/support/mistakes.rs"]
-pub mod mistakes;
-#[path = "../../tests/support/reply.rs"]
-mod reply;
-
 use std::cell::RefCell;
 
-pub use memory::{Memory, Stored, Value};
-use mistakes::{Dice, POLICIES, check_is_civil, may_last};
-pub use reply::{Reply, SECOND, START, Session, split};
+use support::mistakes::{Dice, POLICIES, check_is_civil, may_last};
+pub use support::{Memory, Reply, SECOND, START, Session, Stored, Value, mistakes, split};
 
 /// Runs `case` with no keys. The module is reused, since building one reads the zone database.
 pub fn with_memory(case: impl FnOnce(&mut Memory)) {

@@ -5,7 +5,7 @@ use std::fs;
 
 use crate::http::{self, Pending, Response};
 use crate::site::{Example, PATIENT, Settings, Site};
-use crate::support::{Session, wait_until};
+use support::{Session, wait_until};
 
 const LIMITS: [&str; 3] = ["FIXED 5 1d", "FIXED 1000 1d OF tokens", "LEASE 2 10m"];
 

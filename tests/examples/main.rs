@@ -1,9 +1,6 @@
 //! Everything under `examples/`, run as its users would, against real servers.
 //! `make test-examples` gets the programs that these need.
 
-#[path = "../support/mod.rs"]
-mod support;
-
 mod gateway;
 mod http;
 mod nginx;

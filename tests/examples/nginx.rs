@@ -11,7 +11,7 @@ use std::{fs, thread};
 use crate::http::{self, Response};
 use crate::process::{Daemon, hang, in_checkout, wake};
 use crate::site::{Example, PATIENT, Settings, Site};
-use crate::support::{Builder, Connection, Server, Session, free_port, wait_until};
+use support::{Builder, Connection, Server, Session, free_port, wait_until};
 
 const AN_HOUR_MS: u32 = 3_600_000;
 const HELLO: &str = "content_by_lua_block { ngx.say('hello') }";

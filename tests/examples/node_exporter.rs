@@ -7,7 +7,7 @@ use std::process::Command;
 
 use crate::http;
 use crate::process::{Daemon, hang, in_checkout, in_tools, wake};
-use crate::support::{Server, Session, free_port, wait_until};
+use support::{Server, Session, free_port, wait_until};
 
 struct Exporter(Daemon);
 

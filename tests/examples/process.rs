@@ -8,7 +8,7 @@ use std::{env, thread};
 
 use tempfile::TempDir;
 
-use crate::support::{Server, wait_until};
+use support::{Server, wait_until};
 
 pub fn in_checkout(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)

@@ -1,9 +1,6 @@
 //! The script, the relabel rules and the alerts, in a real Prometheus behind a real redis_exporter.
 
 #[allow(dead_code, reason = "the survival tests use the rest")]
-#[path = "../survival/cluster/nodes.rs"]
-mod nodes;
-
 use std::process::Command;
 use std::time::Duration;
 use std::{fs, thread};
@@ -11,8 +8,8 @@ use std::{fs, thread};
 use tempfile::TempDir;
 
 use crate::process::{Daemon, in_checkout, in_tools};
-use crate::support::{Server, Session, free_port, wait_until};
-use nodes::Cluster;
+use support::cluster::Cluster;
+use support::{Server, Session, free_port, wait_until};
 
 fn program(name: &str) -> Command {
     Command::new(in_tools("prometheus/usr/bin").join(name))

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use crate::http::{self, Pending, Response, percent_encode};
 use crate::process::{Daemon, in_checkout, in_tools, url};
-use crate::support::{Server, Session, free_port, wait_until};
+use support::{Server, Session, free_port, wait_until};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Example {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use crate::http;
 use crate::process::{hang, wake};
 use crate::site::{Example, PATIENT, Settings, Site, redis};
-use crate::support::{Session, wait_until};
+use support::{Session, wait_until};
 
 /// Each `on_failure`, and the status that it gives without a verdict.
 const FAILURES: [(&str, &str); 2] = [("open", "200"), ("closed", "503")];

@@ -5,7 +5,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use crate::process::{hang, url};
-use crate::support::{Server, wait_until};
+use support::{Server, wait_until};
 
 fn redis() -> Server {
     Server::builder().tcp().real_clock().start()

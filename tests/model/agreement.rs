@@ -5,7 +5,7 @@ use crate::model::{ANY, Model, NoAnswer};
 use crate::runner::{Checked, Tally, ensure, on_scripts, seeded};
 use crate::script::{Mix, Scale, Step};
 use crate::subject::Subject;
-use crate::support::{Memory, Reply, SECOND, START, Server};
+use support::{Memory, Reply, SECOND, START, Server};
 
 /// The most calls in a hundred that the model may leave unjudged.
 const MOST_UNJUDGED: u64 = 2;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::call::{MILLISECOND, Span, entries, number, status};
 use crate::runner::seeded;
-use crate::support::{Memory, SECOND, Session};
+use support::{Memory, SECOND, Session};
 
 const METERS: u64 = 30;
 const RECEIPTS: u64 = 10_000;

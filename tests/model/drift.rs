@@ -1,6 +1,6 @@
 //! In the long run each algorithm admits no less than it promises, and no more.
 
-use crate::support::{Memory, Random, SECOND, START, Session};
+use support::{Memory, Random, SECOND, START, Session};
 
 /// Takes all that `command` has to give, and returns how much that was.
 fn take_all(memory: &mut Memory, command: &str) -> u64 {

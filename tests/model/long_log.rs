@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use crate::call::{MILLISECOND, Span};
 use crate::runner::seeded;
-use crate::support::{Memory, Random, SECOND, Session};
+use support::{Memory, Random, SECOND, Session};
 
 const EXACT_ENTRIES: usize = 10_000;
 const LARGEST_VALUE: usize = 512 * 1024;

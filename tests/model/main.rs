@@ -3,9 +3,6 @@
 //! Every run tries the same scripts. `PROPTEST_CASES` sets how many, and `make test-model`
 //! tries others. A failure prints the shortest script that it could find.
 
-#[path = "../support/mod.rs"]
-mod support;
-
 mod call;
 mod model;
 mod runner;

@@ -2,7 +2,7 @@
 
 use crate::call::MILLISECOND;
 use crate::runner::seeded;
-use crate::support::{Connection, Random, Reply, Server, Session};
+use support::{Connection, Random, Reply, Server, Session};
 
 const PLAN: &str =
     "SLIDING 100000 20s, SLIDING 90000000 30s OF tokens, GCRA 100000 1s, LEASE 1000 10s";

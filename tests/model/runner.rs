@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::call::{Call, Name, Request};
 use crate::script::{Mix, Step, script, text};
-use crate::support::Random;
+use support::Random;
 
 /// Each kind of case must come up once in so many scripts.
 const RAREST: u64 = 50;

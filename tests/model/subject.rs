@@ -1,7 +1,7 @@
 //! What a script needs of the module, in memory or in a server.
 
 use crate::call::{Call, MILLISECOND, Mode, Name, Request, policy_text};
-use crate::support::{Connection, Memory, Reply, START, Server, Session};
+use support::{Connection, Memory, Reply, START, Server, Session};
 
 pub trait Subject {
     /// Back to the start, with no keys and no policies.

@@ -1,6 +1,6 @@
 //! Several rules on one key, as real deployments put them there.
 
-use crate::support::{Server, Session};
+use support::{Server, Session};
 
 /// Makes the `calls` in turn, one every `step` seconds, and counts those that are admitted.
 fn admitted(calls: &[&str], step: f64, seconds: f64) -> usize {

@@ -1,6 +1,6 @@
 //! Named plans, and what `RL.ASSIGN` makes a name mean on one key. `cases.txt` has more.
 
-use crate::support::{Connection, Server, Session};
+use support::{Connection, Server, Session};
 
 /// The limit that the name `api` means on the key `k`.
 fn limit(client: &mut Connection) -> i64 {

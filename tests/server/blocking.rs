@@ -3,7 +3,7 @@
 use std::thread::sleep;
 use std::time::Duration;
 
-use crate::support::{Connection, Server, Session};
+use support::{Connection, Server, Session};
 
 /// One turn an hour, so a second caller waits for as long as a test needs.
 const HOURLY: &str = "RL.GCRA k 1 1h BLOCK 365d";

@@ -4,7 +4,7 @@ use std::fs;
 
 use jiff::Timestamp;
 
-use crate::support::{Server, Session};
+use support::{Server, Session};
 
 fn micros(time: &str) -> u64 {
     format!("{time}Z").parse::<Timestamp>().unwrap().as_microsecond() as u64

@@ -1,6 +1,6 @@
 //! Replays `cases.txt`, which describes its own format, and the cases that need a verbose reply.
 
-use crate::support::{Reply, Server, Session};
+use support::{Reply, Server, Session};
 
 #[test]
 fn every_case_gets_its_right_answer() {

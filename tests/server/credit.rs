@@ -1,6 +1,6 @@
 //! Grants at their bounds, and `RL.RESET`. `cases.txt` and the model's laws have how credit is spent.
 
-use crate::support::{Server, Session};
+use support::{Server, Session};
 
 const WEEK: f64 = 7.0 * 86_400.0;
 const PREPAID: &str = "RL.FIXED k 0 1mo CREDIT";

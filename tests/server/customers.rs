@@ -1,6 +1,6 @@
 //! What an operator sees of the commands that change a customer's account: errors, events and reports.
 
-use crate::support::{Connection, Reply, Server, Session};
+use support::{Connection, Reply, Server, Session};
 
 /// The fields of each event that are not nil, apart from its time and id.
 fn events(client: &mut Connection) -> Vec<String> {

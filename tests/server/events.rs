@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::support::{Connection, Random, Reply, Server, Session};
+use support::{Connection, Random, Reply, Server, Session};
 
 /// The next cursor, and the events.
 fn read(client: &mut Connection, arguments: &str) -> (String, Vec<Reply>) {

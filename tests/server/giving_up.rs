@@ -1,6 +1,6 @@
 //! What becomes of a turn that `BLOCK` waits for, when its caller cancels, leaves or resends.
 
-use crate::support::{Connection, Server, Session, wait_until};
+use support::{Connection, Server, Session, wait_until};
 
 const TAKE: &str = "RL.TAKE k 1/10s";
 

@@ -1,6 +1,6 @@
 //! Arguments as people type them, and the errors for those that are wrong.
 
-use crate::support::{Server, Session};
+use support::{Server, Session};
 
 #[test]
 fn every_command_takes_the_same_spellings() {

@@ -1,6 +1,6 @@
 //! `RL.ACQUIRE` and `RL.RELEASE`.
 
-use crate::support::{Server, Session};
+use support::{Server, Session};
 
 #[test]
 fn crashed_holders_free_their_places_and_late_releases_free_no_more() {

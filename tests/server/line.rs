@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
-use crate::support::{Connection, Random, SECOND, Server, Session};
+use support::{Connection, Random, SECOND, Server, Session};
 
 const TAKE: &str = "RL.TAKE k 'LEASE 1 10m'";
 const GOES: &str = "0 1 0 0 600000";

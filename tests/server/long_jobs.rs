@@ -1,6 +1,6 @@
 //! A job that outlasts its first lease, or thousands of other calls on its key.
 
-use crate::support::{Connection, Server, Session};
+use support::{Connection, Server, Session};
 
 const TAKE: &str = "RL.TAKE k 'FIXED 1000000 1d OF tokens, LEASE 1 1m'";
 

@@ -1,8 +1,5 @@
 //! The built library in real servers. `make test-servers` runs these on every supported one.
 
-#[path = "../support/mod.rs"]
-mod support;
-
 mod accounts;
 mod assignments;
 mod blocking;

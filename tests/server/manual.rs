@@ -9,8 +9,8 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use crate::support::mistakes::CUSTOMERS;
-use crate::support::{Reply, Server, Session};
+use support::mistakes::CUSTOMERS;
+use support::{Reply, Server, Session};
 
 fn page(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(name)

@@ -1,6 +1,6 @@
 //! How many meters a key holds, and which give way when it is full.
 
-use crate::support::{Connection, Server, Session};
+use support::{Connection, Server, Session};
 
 /// Charges one unit to a meter of its own for each of `routes`.
 fn visit(client: &mut Connection, routes: std::ops::Range<u32>, limit: &str) {

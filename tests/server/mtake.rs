@@ -1,6 +1,6 @@
 //! `RL.MTAKE`, where one key's trouble must not become another's.
 
-use crate::support::{Memory, Reply, Server, Session};
+use support::{Memory, Reply, Server, Session};
 
 #[test]
 fn the_other_keys_are_served_around_a_foreign_one() {

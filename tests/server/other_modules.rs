@@ -1,6 +1,6 @@
 //! Beside another module, which has taken a name of ours and writes from keyspace events.
 
-use crate::support::{Connection, Server, Session, compile};
+use support::{Connection, Server, Session, compile};
 
 fn start() -> (Server, Connection) {
     let neighbour = format!("loadmodule {:?}", compile("neighbour"));

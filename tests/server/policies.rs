@@ -7,7 +7,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::support::{Connection, Reply, Server, Session, module_path};
+use support::{Connection, Reply, Server, Session, module_path};
 
 const BOTH: &str = "RL.CHECK_RO a free 1 b pro.v2 1";
 const ANSWER: &str = "0 10 9 0 100 [[0 10 9 0 100] [0 5000 4999 0 1440000000]]";

@@ -3,7 +3,7 @@
 use std::sync::Barrier;
 use std::thread;
 
-use crate::support::{Server, Session};
+use support::{Server, Session};
 
 const CONNECTIONS: usize = 32;
 

@@ -1,6 +1,6 @@
 //! Ids, at their bounds. `cases.txt` and the model's laws have what they mean.
 
-use crate::support::{Connection, Server, Session};
+use support::{Connection, Server, Session};
 
 const TAKE: &str = "RL.FIXED k 1000000 1d";
 

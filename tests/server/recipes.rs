@@ -1,6 +1,6 @@
 //! Whole jobs, as `docs/recipes.md` describes them.
 
-use crate::support::{Server, Session};
+use support::{Server, Session};
 
 #[test]
 fn several_limits_charge_only_the_requests_that_are_served() {

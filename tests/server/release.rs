@@ -29,8 +29,8 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use crate::support::mistakes::from_hex;
-use crate::support::{Connection, Reply, SECOND, Server, Session, wait_until};
+use support::mistakes::from_hex;
+use support::{Connection, Reply, SECOND, Server, Session, wait_until};
 
 const CORRECTED: &str = " | was ";
 

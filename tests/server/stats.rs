@@ -1,6 +1,6 @@
 //! `INFO ratelimit`, `RL.INSPECT`, `RL.TOP` and `RL.USAGE`.
 
-use crate::support::{Connection, Random, SECOND, START, Server, Session, protocol};
+use support::{Connection, Random, SECOND, START, Server, Session, protocol};
 
 #[test]
 fn info_counts_each_call_once_and_each_limit_once() {

@@ -3,10 +3,10 @@
 mod current;
 mod released;
 
-use crate::support::mistakes::{VERSION_1, from_hex};
-use crate::support::{Connection, Server, Session};
 use current::{BLOCKS, FORMATS};
 use released::{CARRIED, VERSION_1_FORMATS, VERSION_2_FORMATS};
+use support::mistakes::{VERSION_1, from_hex};
+use support::{Connection, Server, Session};
 
 struct Golden {
     /// Seconds, and a call.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use redis_cell_rs::{Cmd, Key, Policy, Verdict};
 
-use crate::support::{Server, Session};
+use support::{Server, Session};
 
 #[test]
 fn the_key_holds_the_arrival_time_as_redis_cell_writes_it() {

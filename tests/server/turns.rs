@@ -1,6 +1,6 @@
 //! Booked turns: long queues, changing numbers, and calendars.
 
-use crate::support::{Connection, Server, Session};
+use support::{Connection, Server, Session};
 
 /// Books so many turns, and returns the wait for each.
 fn book(client: &mut Connection, count: usize, call: &str) -> Vec<i64> {

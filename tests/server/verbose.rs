@@ -1,6 +1,6 @@
 //! `VERBOSE`, on a call and on `RL.INSPECT`.
 
-use crate::support::{Server, Session};
+use support::{Server, Session};
 
 #[test]
 fn each_limit_has_its_rule_its_window_and_its_next_rise() {

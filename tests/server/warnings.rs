@@ -1,6 +1,6 @@
 //! `WARN`: each mark warns once in a window, in the reply and in the feed.
 
-use crate::support::{Server, Session};
+use support::{Server, Session};
 
 /// Makes each call so many seconds in, and expects it to warn of that percentage, or 0.
 #[track_caller]

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use redis::Value;
 
-use super::reply::{Reply, Session, split};
-use super::server::wait_until;
+use crate::reply::{Reply, Session, split};
+use crate::server::wait_until;
 
 /// Only a server that hangs takes this long.
 const TIMEOUT: Duration = Duration::from_secs(120);

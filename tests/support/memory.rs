@@ -9,7 +9,7 @@ use ratelimit::internal::{
     Standing, Write, WriteKind,
 };
 
-use super::reply::{Reply, START, Session, split};
+use crate::reply::{Reply, START, Session, split};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Value {

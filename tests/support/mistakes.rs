@@ -1,6 +1,6 @@
 //! Calls with typing mistakes and values with damage, for the seeded tests and for `fuzz/`.
 
-use super::reply::{Reply, split};
+use crate::reply::{Reply, split};
 
 /// A source of choices: a seeded generator, or a fuzzer's input.
 pub trait Dice {

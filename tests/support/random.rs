@@ -1,6 +1,6 @@
 //! A seeded source of numbers (SplitMix64), so that a failure can be run again.
 
-use super::mistakes::Dice;
+use crate::mistakes::Dice;
 
 pub struct Random(pub u64);
 

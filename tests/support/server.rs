@@ -16,18 +16,20 @@ use std::{env, thread};
 
 use tempfile::TempDir;
 
-use super::connection::Connection;
-use super::reply::{Reply, SECOND, START, Session};
+use crate::connection::Connection;
+use crate::reply::{Reply, SECOND, START, Session};
 
 pub fn server_program() -> OsString {
     env::var_os("REDIS_SERVER").unwrap_or("redis-server".into())
 }
 
 pub fn module_path() -> PathBuf {
-    env::var_os("RATELIMIT_MODULE").map(PathBuf::from).unwrap_or_else(|| {
-        let test = env::current_exe().expect("the test's own path");
-        test.with_file_name(format!("libratelimit.{}", env::consts::DLL_EXTENSION))
-    })
+    let built = || beside_test(&format!("libratelimit.{}", env::consts::DLL_EXTENSION));
+    env::var_os("RATELIMIT_MODULE").map_or_else(built, PathBuf::from)
+}
+
+fn beside_test(name: &str) -> PathBuf {
+    env::current_exe().expect("the test's own path").with_file_name(name)
 }
 
 /// Polls until `done`, for what a server does in its own time.
@@ -319,10 +321,10 @@ fn clock_library() -> &'static Path {
 
 /// Builds `tests/support/NAME.c` as a shared library.
 pub fn compile(name: &str) -> PathBuf {
-    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/support/{name}.c"));
-    let library = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{name}.so"));
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("{name}.c"));
+    let library = beside_test(&format!("{name}.so"));
     // Built apart and renamed into place, since another test may be building or loading it too.
-    let scratch = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).expect("a scratch directory");
+    let scratch = tempfile::tempdir_in(beside_test(".")).expect("a scratch directory");
     let building = scratch.path().join("library.so");
     let mut cc = Command::new("cc");
     cc.args(["-O2", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-o"])

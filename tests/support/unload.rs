@@ -1,7 +1,7 @@
 //! Unloading the module, which refuses while other connections are open.
 
-use super::connection::Connection;
-use super::reply::Session;
+use crate::connection::Connection;
+use crate::reply::Session;
 
 impl Connection {
     /// Closes every other normal connection, and unloads the module.

@@ -3,9 +3,9 @@
 use std::thread::sleep;
 use std::time::Duration;
 
-use super::connection::Connection;
-use super::reply::Session;
-use super::server::{Server, module_path, wait_until};
+use crate::connection::Connection;
+use crate::reply::Session;
+use crate::server::{Server, module_path, wait_until};
 
 impl Server {
     /// A new connection that has sent `call`, and is being held.

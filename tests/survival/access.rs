@@ -1,8 +1,8 @@
 //! Access control lists.
 
 use crate::states::{STATES, fill, is_redis_7_0, snapshot};
-use crate::support::mistakes::CUSTOMERS;
-use crate::support::{Connection, Server, Session};
+use support::mistakes::CUSTOMERS;
+use support::{Connection, Server, Session};
 
 const READS: [&str; 2] = ["RL.CHECK_RO gcra 'GCRA 10 7h' 1", "RL.INSPECT leases"];
 const REVEALING: [&str; 2] = ["RL.TOP", "RL.EVENTS 0"];

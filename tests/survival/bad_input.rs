@@ -2,11 +2,11 @@
 
 use crate::replication::{Replica, primary};
 use crate::states::{STATES, snapshot};
-use crate::support::mistakes::{
+use support::mistakes::{
     CUSTOMERS, Dice, POLICIES, VERSION_1, WRITES, check_expiry, check_is_civil, damage, from_hex,
     may_last, mistyped_call, numbered,
 };
-use crate::support::{Connection, Random, Reply, SECOND, Server, Session, split};
+use support::{Connection, Random, Reply, SECOND, Server, Session, split};
 
 #[test]
 fn a_key_is_any_bytes() {

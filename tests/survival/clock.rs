@@ -3,7 +3,7 @@
 use crate::states::{
     MILLISECOND, STATES, balances, clear_once_only_lasting_keys_remain, fill, snapshot,
 };
-use crate::support::{SECOND, Server, Session};
+use support::{SECOND, Server, Session};
 
 const HOUR: u64 = 3_600 * SECOND;
 

@@ -1,7 +1,7 @@
 //! `WAIT` after a call that is sent again, on a new connection, covers the first attempt.
 
 use crate::replication::Replica;
-use crate::support::{Server, Session};
+use support::{Server, Session};
 
 #[test]
 fn wait_after_a_resend_succeeds_only_once_the_replica_has_the_first_attempt() {

@@ -2,7 +2,7 @@
 
 use crate::replication::{Replica, primary};
 use crate::states::{MILLISECOND, STATES, balances, fill, snapshot};
-use crate::support::{Connection, Server, Session, wait_until};
+use support::{Connection, Server, Session, wait_until};
 
 const NEVER: i64 = -1;
 const DAY: i64 = 86_400;

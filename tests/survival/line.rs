@@ -2,7 +2,7 @@
 
 use crate::replication::{Replica, primary};
 use crate::states::snapshot;
-use crate::support::{Connection, Server, Session};
+use support::{Connection, Server, Session};
 
 const TAKE: &str = "RL.TAKE k 'LEASE 1 10m'";
 

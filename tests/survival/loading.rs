@@ -3,7 +3,7 @@
 use std::fs;
 
 use crate::states::{balances, fill, snapshot, write_again};
-use crate::support::{Connection, Server, Session, module_path};
+use support::{Connection, Server, Session, module_path};
 
 fn start() -> (Server, Connection) {
     Server::builder().config("enable-module-command yes").start().connected()

@@ -1,9 +1,6 @@
 //! The module through crashes, failover, odd settings and bad input, on real servers.
 //! `docs/operations.md` promises what these show.
 
-#[path = "../support/mod.rs"]
-mod support;
-
 mod access;
 mod bad_input;
 mod clock;

@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use crate::support::mistakes::check_is_civil;
-use crate::support::{Connection, Reply, Server, Session, split};
+use support::mistakes::check_is_civil;
+use support::{Connection, Reply, Server, Session, split};
 
 const HUGE: usize = 100 << 20;
 

@@ -1,7 +1,7 @@
 //! Every balance outlives `kill -9`, in files that need no module.
 
 use crate::states::{age_a_log, balances, fill, snapshot, write_again};
-use crate::support::{Builder, Connection, SECOND, Server, Session, wait_until};
+use support::{Builder, Connection, SECOND, Server, Session, wait_until};
 
 fn with_aof(config: &str) -> (Server, Connection) {
     Server::builder().config("appendonly yes").config(config).start().connected()

@@ -1,7 +1,7 @@
 //! A replica holds the primary's bytes and expiries. Its own clock stays behind, and plays no part.
 
 use crate::states::{MILLISECOND, STATES, age_a_log, balances, fill, snapshot, write_again};
-use crate::support::{Builder, Connection, SECOND, Server, Session, wait_until};
+use support::{Builder, Connection, SECOND, Server, Session, wait_until};
 
 /// A replica, and a connection to it.
 pub struct Replica(pub Server, pub Connection);

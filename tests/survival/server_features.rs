@@ -4,7 +4,7 @@ use crate::replication::{Replica, primary};
 use crate::states::{
     STATES, balances, clear_once_only_lasting_keys_remain, fill, is_redis_7_0, snapshot,
 };
-use crate::support::{Connection, Reply, Server, Session, split};
+use support::{Connection, Reply, Server, Session, split};
 
 /// Calls on keys in use that, like a plain refusal, must write nothing.
 const IDLE_CALLS: [&str; 15] = [

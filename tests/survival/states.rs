@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::support::{Connection, Reply, SECOND, Server, Session, wait_until};
+use support::{Connection, Reply, SECOND, Server, Session, wait_until};
 
 pub const MILLISECOND: u64 = SECOND / 1_000;
 

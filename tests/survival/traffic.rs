@@ -1,7 +1,7 @@
 //! A call on a large key replicates a few bytes of it, and not the whole value.
 
 use crate::states::MILLISECOND;
-use crate::support::{Connection, SECOND, Server, Session};
+use support::{Connection, SECOND, Server, Session};
 
 /// The append-only file gets the same commands as a replica, and no pings.
 fn start() -> (Server, Connection) {

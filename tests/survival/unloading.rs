@@ -1,6 +1,6 @@
 //! `MODULE UNLOAD` is refused whenever the server could crash afterwards, and the log says why.
 
-use crate::support::{Builder, Connection, Server, Session, compile, module_path};
+use support::{Builder, Connection, Server, Session, compile, module_path};
 
 fn builder() -> Builder {
     Server::builder().config("enable-module-command yes")

@@ -7,7 +7,7 @@ use std::thread;
 use std::time::Instant;
 
 use crate::states::{balances, fill, is_valkey};
-use crate::support::{Builder, Connection, Reply, Server, Session, module_path, wait_until};
+use support::{Builder, Connection, Reply, Server, Session, module_path, wait_until};
 
 const POLICIES: &str = "free: FIXED 10 1h; pro: GCRA 100 1s";
 

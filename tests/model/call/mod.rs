@@ -6,7 +6,7 @@ mod text;
 pub use reply::{FIELDS, entries, five, is_allowed, is_refused, number, status};
 pub use text::{Span, policy_text};
 
-use crate::support::SECOND;
+use support::SECOND;
 
 pub const MILLISECOND: u64 = 1_000;
 pub const DAY: u64 = 86_400 * SECOND;

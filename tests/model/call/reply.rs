@@ -1,6 +1,6 @@
 //! Reads what a call was answered.
 
-use crate::support::Reply;
+use support::Reply;
 
 pub const FIELDS: [&str; 5] = ["limited", "limit", "remaining", "wait_ms", "reset_ms"];
 

@@ -3,7 +3,7 @@
 use std::fmt::{Display, Formatter, Result};
 
 use super::{Anchor, Call, Cost, Kind, Mode, Plan, Request, Rule, Spelling};
-use crate::support::SECOND;
+use support::SECOND;
 
 /// Microseconds, written as seconds.
 pub struct Span(pub u64);

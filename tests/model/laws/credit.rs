@@ -13,7 +13,7 @@ use crate::call::{
 use crate::runner::{Checked, Tally, ensure};
 use crate::script::{KEYS, Mix, Scale, Step};
 use crate::subject::Subject;
-use crate::support::{Memory, Reply};
+use support::{Memory, Reply};
 
 #[derive(Debug)]
 struct Grant {

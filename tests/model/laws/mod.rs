@@ -15,7 +15,7 @@ use crate::call::{Call, Kind, MOST, Mode, Name, Request, Rule, entries, number};
 use crate::runner::{Checked, Tally, on_scripts};
 use crate::script::{KEYS, Mix, Step};
 use crate::subject::Subject;
-use crate::support::{Memory, Reply};
+use support::{Memory, Reply};
 
 /// The module, and a way to tell which limits a name came to.
 #[derive(Default)]

@@ -12,7 +12,7 @@ use crate::model::window;
 use crate::runner::{Checked, Tally, ensure};
 use crate::script::{Mix, Step};
 use crate::subject::Subject;
-use crate::support::Memory;
+use support::Memory;
 
 /// Units that a caller was told to use at `turn`. Forced units and credit are not among them.
 #[derive(Clone, Copy, Debug)]

@@ -8,7 +8,7 @@ use crate::call::{
 use crate::runner::ensure;
 use crate::script::Mix;
 use crate::subject::Subject;
-use crate::support::Reply;
+use support::Reply;
 
 const ANY_CLOCK: Mix = Mix { clock_steps_back: true, ..Mix::ALL };
 
@@ -136,7 +136,7 @@ fn sending_a_call_with_an_id_twice_changes_no_balance() {
         let mut limits = bench.limits(request, &first);
         // One that was not charged the first time may be the second.
         limits.retain(|limit| !limit.rule.shadow);
-        let balances = |memory: &mut crate::support::Memory| -> Vec<_> {
+        let balances = |memory: &mut support::Memory| -> Vec<_> {
             limits
                 .iter()
                 .map(|limit| memory.send(&Request::one(limit.key, limit.rule, 0)))

@@ -7,7 +7,7 @@ use crate::call::{
 use crate::runner::ensure;
 use crate::script::Mix;
 use crate::subject::Subject;
-use crate::support::{Memory, Reply, SECOND, Session};
+use support::{Memory, Reply, SECOND, Session};
 
 #[test]
 fn an_error_a_look_and_a_plain_refusal_change_nothing() {

@@ -5,7 +5,7 @@ use crate::call::{Call, Kind, METERED, Mode, Request, five, is_refused, status};
 use crate::runner::{Checked, ensure};
 use crate::script::{Mix, Step};
 use crate::subject::Subject;
-use crate::support::{Memory, Reply};
+use support::{Memory, Reply};
 
 fn verbose(call: &Call) -> Call {
     if let Call::Limit(request) = call { Call::Limit(request.verbosely()) } else { call.clone() }

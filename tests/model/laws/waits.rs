@@ -10,7 +10,7 @@ use crate::call::{
 use crate::runner::ensure;
 use crate::script::{KEYS, Mix, Step};
 use crate::subject::Subject;
-use crate::support::{Memory, Reply};
+use support::{Memory, Reply};
 
 #[test]
 fn only_reserve_block_and_leaky_give_a_new_turn() {

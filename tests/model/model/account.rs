@@ -7,7 +7,7 @@ use super::credit::Credit;
 use super::meter::Meter;
 use super::names::Names;
 use crate::call::{Rule, Shape};
-use crate::support::SECOND;
+use support::SECOND;
 
 /// What a call was charged on one meter.
 #[derive(Clone, Copy, Debug, Default)]

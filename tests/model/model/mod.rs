@@ -25,7 +25,7 @@ use self::account::{Account, Ban};
 use self::names::Assignment;
 use self::others::{Holders, Throttle};
 use crate::call::{Call, Cost, Kind, MILLISECOND, Mode, Name, Part, Plan, Request, Rule, Spelling};
-use crate::support::{Reply, SECOND};
+use support::{Reply, SECOND};
 
 /// Stands in a reply for a field that is not judged.
 pub const ANY: i64 = i64::MIN;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Judged, NoAnswer::Error, NoAnswer::Unfixed, first, millis};
 use crate::call::{MILLISECOND, Name};
-use crate::support::SECOND;
+use support::SECOND;
 
 /// When each holder's lease lapses.
 #[derive(Clone, Debug, Default)]

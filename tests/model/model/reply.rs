@@ -6,7 +6,7 @@ use super::account::Account;
 use super::line::{Line, Outcome, Verdict};
 use super::{ANY, Model, millis};
 use crate::call::{FIELDS, Kind, Mode, Request, Unit};
-use crate::support::{Reply, SECOND};
+use support::{Reply, SECOND};
 
 /// The gravest first: a call has the first of these that one of its keys has.
 const STATUSES: [&str; 8] =

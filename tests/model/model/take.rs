@@ -4,7 +4,7 @@ use super::account::{Account, Bill, Receipt};
 use super::line::{Line, Outcome, Verdict, is_shut};
 use super::{Judged, Model, NoAnswer::Error, NoAnswer::Unfixed};
 use crate::call::{Kind, Mode, Name, Part, Request, Rule};
-use crate::support::SECOND;
+use support::SECOND;
 
 pub const DEFAULT_KEEP: u64 = 300 * SECOND;
 

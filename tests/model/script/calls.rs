@@ -3,7 +3,7 @@
 use super::plans::{Scale, anchor, units};
 use super::{KEYS, Mix, chance, maybe};
 use crate::call::{Anchor, Call, Cost, DAY, Kind, Mode, Name, Part, Plan, Request, Rule, Spelling};
-use crate::support::{Random, SECOND};
+use support::{Random, SECOND};
 
 const NAMES: [Name; 2] = ["api", "pro"];
 

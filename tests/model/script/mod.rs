@@ -9,7 +9,7 @@ pub use plans::Scale;
 
 use self::calls::Callers;
 use crate::call::{Call, MILLISECOND, Name, Span};
-use crate::support::{Random, SECOND, START};
+use support::{Random, SECOND, START};
 
 /// The keys of accounts.
 pub const KEYS: [Name; 3] = ["a", "b", "c"];

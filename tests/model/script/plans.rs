@@ -2,7 +2,7 @@
 
 use super::{Mix, chance, maybe};
 use crate::call::{Anchor, DAY, Kind, MILLISECOND, MOST, Name, Rule, Unit};
-use crate::support::{Random, SECOND};
+use support::{Random, SECOND};
 
 const UNITS: [Name; 2] = ["tokens", "usd"];
 const LONGEST: u64 = 3_650 * DAY;

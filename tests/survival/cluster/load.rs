@@ -4,8 +4,8 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
 
-use super::nodes::{Client, Cluster};
-use crate::support::{Session, wait_until};
+use support::cluster::{Client, Cluster};
+use support::{Session, wait_until};
 
 /// Nothing comes back while a test runs. `CALL` stands for the number of the call, and what comes
 /// before a `;` is sent only the first time.

@@ -1,15 +1,14 @@
 //! Redis Cluster, through a real cluster client.
 
 mod load;
-mod nodes;
 mod policies;
 mod waiting;
 
 use crate::states::{is_valkey, snapshot};
-use crate::support::mistakes::{CUSTOMERS, POLICIES, WRITES};
-use crate::support::{Reply, Session, wait_until};
 use load::Load;
-use nodes::{Cluster, Node};
+use support::cluster::{Cluster, Node};
+use support::mistakes::{CUSTOMERS, POLICIES, WRITES};
+use support::{Reply, Session, wait_until};
 
 /// A hash tag and its slot, which the first shard owns.
 const TAG: &str = "{b}";

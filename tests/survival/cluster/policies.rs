@@ -5,8 +5,8 @@ use std::fs;
 use std::process::Command;
 
 use super::TAG;
-use super::nodes::{Cluster, Node};
-use crate::support::{Session, wait_until};
+use support::cluster::{Cluster, Node};
+use support::{Session, wait_until};
 
 /// Runs the manual's commands, and returns what they print.
 fn follow_the_manual(seed: &Node) -> String {

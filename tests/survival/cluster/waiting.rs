@@ -1,8 +1,8 @@
 //! Clients that `BLOCK` holds while their keys change nodes.
 
-use super::nodes::{Cluster, Node};
 use super::{SLOT, check_replicated, move_whole_slot};
-use crate::support::{Connection, Session, wait_until};
+use support::cluster::{Cluster, Node};
+use support::{Connection, Session, wait_until};
 
 const TAKE: &str = "RL.TAKE {b}jobs 'LEASE 1 1h'";
 

@@ -1,7 +1,6 @@
 //! What the tests and benchmarks share: real servers, a keyspace in memory, and one way to call both.
 
-#![allow(dead_code, unused_imports, reason = "each test binary uses a different part")]
-
+pub mod cluster;
 mod connection;
 mod memory;
 pub mod mistakes;

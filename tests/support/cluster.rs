@@ -3,7 +3,7 @@
 use redis::ProtocolVersion;
 use redis::cluster::{ClusterClient, ClusterConnection};
 
-use crate::support::{Connection, Reply, Server, Session, protocol, wait_until};
+use crate::{Connection, Reply, Server, Session, protocol, wait_until};
 
 const SHARDS: usize = 3;
 const SLOTS: usize = 16_384;

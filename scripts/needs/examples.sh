@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What make/ops.mk needs.
+# What make/examples.mk needs.
 
 need_prometheus() {
   apt_unpack prometheus prometheus prometheus-redis-exporter ||

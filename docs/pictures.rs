@@ -1,8 +1,5 @@
 //! Draws the manual's pictures. `make pictures` writes them, and with `CHECK=1` fails if they differ.
 
-#[path = "../tests/support/mod.rs"]
-mod support;
-
 use std::fs;
 
 use support::{Server, Session};

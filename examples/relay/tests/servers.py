@@ -12,7 +12,7 @@ from pathlib import Path
 import pika
 import redis
 
-RELAY = Path(__file__).parents[2] / "examples/relay/relay.py"
+RELAY = Path(__file__).parents[1] / "relay.py"
 # Below the ephemeral range, and apart from the ports of the Rust tests.
 PORTS = itertools.count(10_000 + os.getpid() % 15 * 100)
 

@@ -274,7 +274,7 @@ def test_a_cluster_through_a_new_node_a_failover_and_a_departure(start, relay_of
 
 
 def test_the_readmes_user_is_enough_and_its_password_stays_secret(start, stream):
-    readme = (Path(__file__).parents[2] / "examples/relay/README.md").read_text()
+    readme = (Path(__file__).parents[1] / "README.md").read_text()
     [rule] = [line for line in readme.splitlines() if line.startswith("ACL SETUSER")]
     node, secret = start(Node, password="admin"), "s3cr@t/word"
     node.run(*rule.replace("PASSWORD", secret).split())
