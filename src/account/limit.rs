@@ -1,5 +1,6 @@
 //! A limit of a plan, and the shape by which it finds its meter.
 
+use std::cell::OnceCell;
 use std::rc::Rc;
 
 use arrayvec::ArrayVec;
@@ -34,6 +35,8 @@ pub struct Limit {
     pub credit: bool,
     /// The percentages of `WARN`, from the lowest.
     pub marks: ArrayVec<u8, MAX_MARKS>,
+    /// Its canonical text, once a reply or an event has needed it.
+    pub text: OnceCell<Rc<str>>,
 }
 
 /// `BAN length [ESCALATE longest]`.

@@ -1,9 +1,7 @@
 //! Tells the statistics what became of a call.
 
-use std::slice;
-
 use super::Module;
-use super::grammar::Canonical;
+use super::grammar::limit_text;
 use super::reply::wait_ms;
 use crate::account::Limit;
 use crate::algorithm::{Kind, Outcome};
@@ -29,8 +27,11 @@ impl Module {
                     stats.count_limit(result.kind, result.status);
                 }
                 if let percent @ Some(_) = result.warned {
-                    let details =
-                        Details { rule: Some(text_of(limit)), percent, ..Details::default() };
+                    let details = Details {
+                        rule: Some(limit_text(limit).clone()),
+                        percent,
+                        ..Details::default()
+                    };
                     stats.send(Event::on(EventType::Warned, key.as_ref(), name, now).with(details));
                 }
             }
@@ -84,10 +85,6 @@ fn refusal(plan: &[Limit], result: &KeyResult, now: Instant) -> Details {
         Some((limit, own)) if limit.shadow => own.own_verdict,
         _ => result.deciding().outcome.verdict,
     };
-    let (rule, cost) = refuser.map(|(limit, own)| (text_of(limit), own.cost)).unzip();
+    let (rule, cost) = refuser.map(|(limit, own)| (limit_text(limit).clone(), own.cost)).unzip();
     Details { rule, cost, wait_ms: Some(wait_ms(verdict, now)), ..Details::default() }
-}
-
-fn text_of(limit: &Limit) -> Box<str> {
-    Canonical(slice::from_ref(limit)).to_string().into()
 }

@@ -3,7 +3,7 @@
 //! Sent again, `RL.ASSIGN`, `RL.GRANT` and `RL.REVOKE` change nothing but still write the key, so
 //! that `WAIT` covers the first.
 
-use super::grammar::{self, Canonical, MAX_PLAN_BYTES};
+use super::grammar::{self, MAX_PLAN_BYTES, plan_text};
 use super::resolve::resolve;
 use super::{Client, Module, wrong_arity};
 use crate::account::{Assignment, Grant, Unit};
@@ -62,7 +62,7 @@ fn plan_name(word: &[u8]) -> Result<&[u8]> {
 /// A plan as an assignment keeps it: the name of one of this node's policies, or canonical limits.
 fn stored_text(plan: &[u8], module: &Module) -> Result<String> {
     let resolved = resolve(plan, module)?;
-    let text = match (resolved.name, resolved.plan) {
+    let text = match (resolved.name.as_deref(), &resolved.plan) {
         (Some(name), _) if name != words::trim(plan) => {
             return Err(Error::invalid(
                 "plan",
@@ -72,7 +72,7 @@ fn stored_text(plan: &[u8], module: &Module) -> Result<String> {
         }
         (name, None) => return Err(module.unknown(name.unwrap_or_default())),
         (Some(policy), _) => policy.escape_ascii().to_string(),
-        (None, Some(limits)) => Canonical(&limits).to_string(),
+        (None, Some(limits)) => plan_text(limits).into_owned(),
     };
     match text.len() {
         ..=MAX_PLAN_BYTES => Ok(text),

@@ -20,7 +20,7 @@ pub struct Held {
     pub is_private: bool,
     form: Form,
     result: KeyResult,
-    /// These two are kept only for a verbose reply.
+    /// These two are kept only for a reply with detail.
     key: Box<[u8]>,
     plan: Box<[Limit]>,
 }
@@ -37,7 +37,7 @@ impl Held {
         let is_in_line = line::joins(request.op, result);
         let due = if is_in_line { now + wait } else { result.verdict().turn()? };
         let (key, plan) = match &request.charges[0] {
-            charge if form.verbose => (charge.key.as_ref().into(), charge.plan().into()),
+            charge if form.detail.is_some() => (charge.key.as_ref().into(), charge.plan().into()),
             _ => Default::default(),
         };
         let id = request.id().unwrap_or(request.private_id);

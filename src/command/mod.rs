@@ -36,6 +36,7 @@ use crate::keyspace::{Keyspace, Write};
 use crate::stats::{Event, Stats};
 use crate::units::Instant;
 use crate::words::is;
+use resolve::KnownPlans;
 use table::{Action, COMMANDS};
 use zones::Zones;
 
@@ -88,6 +89,7 @@ pub trait Client: Keyspace + Output {
 pub struct Module {
     zones: Zones,
     policies: RefCell<Rc<Policies>>,
+    known_plans: KnownPlans,
     stats: RefCell<Stats>,
     /// Taken for the length of a call.
     workspace: Cell<Option<Box<Workspace>>>,
@@ -152,6 +154,7 @@ impl Module {
         if policies.text() != self.policies().text() {
             self.stats.borrow_mut().set_policies(policies.names(), now);
             self.policies.replace(Rc::new(policies));
+            self.known_plans.forget();
         }
     }
 

@@ -1,11 +1,9 @@
 //! The replies of the limiting commands. Only here do times become milliseconds, and "never" -1.
 
-use std::slice;
-
-use super::grammar::Canonical;
+use super::grammar::{limit_text, plan_text};
 use crate::account::Limit;
 use crate::algorithm::{Outcome, Verdict};
-use crate::engine::{self, Cause, KeyResult, LimitResult, Op, Status};
+use crate::engine::{self, Cause, Detail, KeyResult, LimitResult, Op, Status};
 use crate::error::Error;
 use crate::units::Instant;
 
@@ -46,7 +44,7 @@ pub trait Output {
 #[derive(Clone, Copy, Debug)]
 pub struct Form {
     pub op: Op,
-    pub verbose: bool,
+    pub detail: Option<Detail>,
     /// Whether the five fields are followed by an array of each key's five.
     pub listed: bool,
 }
@@ -86,15 +84,16 @@ pub fn five(out: &impl Output, len: usize, outcome: &Outcome, now: Instant) {
 /// Replies to a call. `subject` gives the key and the plan of the result at an index.
 pub fn results<'a>(
     out: &impl Output,
-    Form { op, verbose, listed }: Form,
+    Form { op, detail, listed }: Form,
     results: &[KeyResult],
     subject: impl Fn(usize) -> (&'a [u8], &'a [Limit]),
     now: Instant,
 ) {
-    let deciding = engine::deciding_key(results, now);
+    let position = engine::deciding_key(results, now);
+    let deciding = &results[position];
     let outcome = &deciding.deciding().outcome;
     let granted = if outcome.verdict.is_allowed() { deciding.granted } else { 0 };
-    if verbose {
+    if detail == Some(Detail::Verbose) {
         out.map(FIELDS.len() + 3);
         named_fields(out, outcome, now);
         out.named("granted").count(granted);
@@ -108,13 +107,21 @@ pub fn results<'a>(
         }
         return;
     }
-    five(out, 5 + usize::from(listed) + usize::from(op == Op::Upto), outcome, now);
+    let brief_fields = if detail.is_some() { 5 } else { 0 };
+    five(out, 5 + usize::from(listed) + usize::from(op == Op::Upto) + brief_fields, outcome, now);
     if listed {
         out.array(results.len());
         results.iter().for_each(|result| five(out, 5, &result.deciding().outcome, now));
     }
     if op == Op::Upto {
         out.count(granted);
+    }
+    if detail.is_some() {
+        out.bytes(status(results, op).as_bytes());
+        out.count(millis_until(deciding.deciding().next_at, now));
+        out.count(deciding.deciding().period.millis());
+        out.count(deciding.deciding as u64);
+        out.bytes(plan_text(subject(position).1).as_bytes());
     }
 }
 
@@ -143,7 +150,7 @@ fn status(results: &[KeyResult], op: Op) -> &'static str {
 fn verbose_limit(out: &impl Output, key: &[u8], limit: &Limit, result: &LimitResult, now: Instant) {
     out.map(FIELDS.len() + 6 + usize::from(limit.credit) + usize::from(!limit.marks.is_empty()));
     out.named("key").bytes(key);
-    out.named("rule").bytes(Canonical(slice::from_ref(limit)).to_string().as_bytes());
+    out.named("rule").bytes(limit_text(limit).as_bytes());
     out.named("unit").bytes_or_null(limit.unit.as_deref().map(str::as_bytes));
     out.named("cost").count(result.cost);
     named_fields(out, &result.outcome, now);

@@ -1,5 +1,8 @@
 //! Reads a plan's argument: a name, limits, or a name and the limits to use if it means nothing else.
 
+use std::cell::RefCell;
+use std::rc::Rc;
+
 use super::grammar::{self, Family, MAX_PLAN_BYTES};
 use super::{Module, Policies};
 use crate::account::Plan;
@@ -8,25 +11,25 @@ use crate::error::{Error, Quoted, Result};
 use crate::words;
 
 /// What a plan's argument means on this node. A key's assignment may yet give its name another meaning.
-pub struct Resolved<'a> {
-    pub name: Option<&'a [u8]>,
+pub struct Resolved {
+    pub name: Option<Box<[u8]>>,
     /// The index of the policy of that name.
     policy: Option<usize>,
     /// That policy, or else the limits written out.
     pub plan: Option<Plan>,
 }
 
-impl<'a> Resolved<'a> {
-    pub fn charge<A>(&'a self, key: &'a A, cost: Cost<'a>) -> Charge<'a, A> {
+impl Resolved {
+    pub fn charge<'a, A>(&'a self, key: &'a A, cost: Cost<'a>) -> Charge<'a, A> {
         let mut charge = Charge::new(key, self.plan.as_deref().unwrap_or_default(), cost);
-        (charge.name, charge.policy) = (self.name, self.policy);
+        (charge.name, charge.policy) = (self.name.as_deref(), self.policy);
         charge
     }
 
     /// If the plan looks like the first word of a rule that was not quoted, that is the real cause of
     /// an `error` in the words after it.
     pub fn blame(&self, error: Error, module: &Module) -> Error {
-        match (self.name, &self.plan) {
+        match (self.name.as_deref(), &self.plan) {
             (Some(name @ [first, ..]), None)
                 if first.is_ascii_digit() || Family::named(name).is_some() =>
             {
@@ -37,20 +40,47 @@ impl<'a> Resolved<'a> {
     }
 }
 
-pub fn resolve<'a>(text: &'a [u8], module: &Module) -> Result<Resolved<'a>> {
-    let policies = module.policies();
-    if let Some(index) = policies.find(text) {
-        return Ok(Resolved {
-            name: Some(text),
-            policy: Some(index),
-            plan: Some(policies.plan(index)),
-        });
+/// The texts that calls have given lately, so that an application's plan is parsed only once.
+#[derive(Default)]
+pub struct KnownPlans(RefCell<foldhash::HashMap<Box<[u8]>, Rc<Resolved>>>);
+
+impl KnownPlans {
+    /// Room for every policy and as many plans written out. When it is full, it starts again.
+    const MOST: usize = 2_048;
+    const LONGEST: usize = 256;
+
+    pub fn forget(&self) {
+        self.0.take();
     }
+
+    fn get(&self, text: &[u8]) -> Option<Rc<Resolved>> {
+        (text.len() <= Self::LONGEST).then(|| self.0.borrow().get(text).cloned())?
+    }
+
+    fn add(&self, text: &[u8], resolved: &Rc<Resolved>) {
+        if self.0.borrow().len() == Self::MOST {
+            self.forget();
+        }
+        if text.len() <= Self::LONGEST {
+            self.0.borrow_mut().insert(text.into(), Rc::clone(resolved));
+        }
+    }
+}
+
+pub fn resolve(text: &[u8], module: &Module) -> Result<Rc<Resolved>> {
+    let known = &module.known_plans;
+    known.get(text).map_or_else(|| read(text, module).inspect(|read| known.add(text, read)), Ok)
+}
+
+#[cold]
+fn read(text: &[u8], module: &Module) -> Result<Rc<Resolved>> {
+    let policies = module.policies();
     let (name, limits) = split(text);
     let plan = limits.map(|limits| grammar::plan(limits, &module.zones)).transpose();
     let plan = plan.map_err(|error| explain(text, &policies, error))?;
     let policy = name.and_then(|name| policies.find(name));
-    Ok(Resolved { name, policy, plan: policy.map(|index| policies.plan(index)).or(plan) })
+    let plan = policy.map(|index| policies.plan(index)).or(plan);
+    Ok(Rc::new(Resolved { name: name.map(Box::from), policy, plan }))
 }
 
 /// The name and the limits in `text`. Before a colon of the limits, as in `TZ +08:00`, stands no name.
@@ -92,7 +122,7 @@ fn explain(text: &[u8], policies: &Policies, error: Error) -> Error {
 
 impl Plans for Module {
     fn assigned(&self, text: &[u8]) -> Option<Plan> {
-        let plan = resolve(text, self).ok().and_then(|resolved| resolved.plan);
+        let plan = resolve(text, self).ok().and_then(|resolved| resolved.plan.clone());
         if plan.is_none() {
             self.stats.borrow_mut().oddities.assignments_skipped += 1;
         }

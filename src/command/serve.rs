@@ -28,7 +28,7 @@ pub fn serve<C: Client>(
         }
     };
     decide(module, client, charges, options, None, |client, request, results| {
-        let form = Form { op: request.op, verbose: request.verbose, listed };
+        let form = Form { op: request.op, detail: request.detail, listed };
         if let Some(held) = Held::new(form, request, &results[0], client.now()) {
             return client.hold(request.charges[0].key, held);
         }
@@ -67,7 +67,7 @@ pub fn decide<C: Client, T>(
         anchor: options.anchor,
         plans: module,
         peek: options.peek,
-        verbose: options.verbose.is_some(),
+        detail: options.detail,
         batch,
     };
     let now = client.now();

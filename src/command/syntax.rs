@@ -33,6 +33,8 @@ pub(super) const ID: Argument =
 pub(super) const ANCHOR: Argument = string("date").after("ANCHOR").optional();
 pub(super) const FOR: Argument = string("duration").after("FOR").optional();
 pub(super) const VERBOSE: Argument = keyword("verbose", "VERBOSE").optional();
+pub(super) const DETAIL: Argument =
+    one_of("detail", &[keyword("brief", "BRIEF"), keyword("verbose", "VERBOSE")]);
 pub(super) const MODE: Argument = one_of(
     "mode",
     &[

@@ -105,7 +105,7 @@ pub const COMMANDS: &[Command] = &[
         arity: -3,
         class: TAKES,
         keys: ONE_KEY,
-        arguments: &[KEY, PLAN, COST, ID, ANCHOR, VERBOSE, MODE],
+        arguments: &[KEY, PLAN, COST, ID, ANCHOR, DETAIL, MODE],
     },
     Command {
         name: "rl.mtake",
@@ -127,7 +127,7 @@ pub const COMMANDS: &[Command] = &[
         arity: -3,
         class: TAKES,
         keys: ONE_KEY,
-        arguments: &[KEY, LIMIT, PERIOD, BURST, OF, BAN, SHADOW, COST, ID, ANCHOR, VERBOSE, MODE],
+        arguments: &[KEY, LIMIT, PERIOD, BURST, OF, BAN, SHADOW, COST, ID, ANCHOR, DETAIL, MODE],
     },
     Command {
         name: "rl.fixed",
@@ -139,8 +139,8 @@ pub const COMMANDS: &[Command] = &[
         class: TAKES,
         keys: ONE_KEY,
         arguments: &[
-            KEY, LIMIT, PERIOD, PLACEMENT, CREDIT, WARN, OF, BAN, SHADOW, COST, ID, ANCHOR,
-            VERBOSE, MODE,
+            KEY, LIMIT, PERIOD, PLACEMENT, CREDIT, WARN, OF, BAN, SHADOW, COST, ID, ANCHOR, DETAIL,
+            MODE,
         ],
     },
     Command {
@@ -152,7 +152,7 @@ pub const COMMANDS: &[Command] = &[
         arity: -3,
         class: TAKES,
         keys: ONE_KEY,
-        arguments: &[KEY, LIMIT, PERIOD, METHOD, OF, BAN, SHADOW, COST, ID, ANCHOR, VERBOSE, MODE],
+        arguments: &[KEY, LIMIT, PERIOD, METHOD, OF, BAN, SHADOW, COST, ID, ANCHOR, DETAIL, MODE],
     },
     Command {
         name: "rl.token",
@@ -174,7 +174,7 @@ pub const COMMANDS: &[Command] = &[
             COST,
             ID,
             ANCHOR,
-            VERBOSE,
+            DETAIL,
             MODE,
         ],
     },
@@ -198,7 +198,7 @@ pub const COMMANDS: &[Command] = &[
             COST,
             ID,
             ANCHOR,
-            VERBOSE,
+            DETAIL,
             MODE,
         ],
     },

@@ -16,5 +16,5 @@ mod settle;
 pub use call::{Workspace, run};
 pub use edit::edit;
 pub use open::Effect;
-pub use request::{Batch, Charge, Cost, Idempotency, Op, Plans, Request};
+pub use request::{Batch, Charge, Cost, Detail, Idempotency, Op, Plans, Request};
 pub use result::{Cause, KeyResult, LimitResult, Status, deciding_key, status_of_call};

@@ -19,10 +19,18 @@ pub struct Request<'a, A> {
     pub plans: &'a dyn Plans,
     /// Decide, and write nothing.
     pub peek: bool,
-    /// Report each limit's period and its next rise too.
-    pub verbose: bool,
+    pub detail: Option<Detail>,
     /// If it is one key's part of `RL.MTAKE`.
     pub batch: Option<Batch>,
+}
+
+/// What a reply tells beyond its five integers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Detail {
+    /// What HTTP headers need: more of the deciding limit, and the plan's text.
+    Brief,
+    /// All of every limit.
+    Verbose,
 }
 
 #[derive(Clone, Copy)]

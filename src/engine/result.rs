@@ -52,7 +52,7 @@ pub struct LimitResult {
     /// The credit that it may draw on, and the mark of `WARN` that this call has reached.
     pub credit: u64,
     pub warned: Option<u8>,
-    /// These two are filled in only for a verbose request.
+    /// These two are filled in only for a request with a [`super::Detail`].
     pub period: Span,
     /// When `remaining` next rises. `None` if nothing is in use.
     pub next_at: Option<Instant>,
@@ -77,7 +77,7 @@ impl LimitResult {
             Gauge::Closed => (0, None),
         };
         let (mut window, mut next_at) = (None, None);
-        if request.verbose {
+        if request.detail.is_some() {
             match demand.gauge {
                 Gauge::Meter(meter) => {
                     let (meter, next) = (&account.meters[meter], account.meters[meter].room() + 1);
@@ -124,7 +124,8 @@ impl LimitResult {
 pub struct KeyResult {
     /// One for each limit of the plan.
     pub limits: SmallVec<[LimitResult; 3]>,
-    deciding: usize,
+    /// The index of the limit that gives the key's five fields.
+    pub deciding: usize,
     pub status: Status,
     pub cause: Option<Cause>,
     /// Whether a `LEASE` limit refused, and no other.
@@ -188,7 +189,6 @@ impl KeyResult {
         }
     }
 
-    /// The limit that gives the key's five fields.
     pub fn deciding(&self) -> &LimitResult {
         &self.limits[self.deciding]
     }
@@ -230,11 +230,14 @@ impl KeyResult {
     }
 }
 
-/// The key that decides for a call: as among limits, but by the fewest remaining. The first wins a tie.
-pub fn deciding_key(results: &[KeyResult], now: Instant) -> &KeyResult {
-    let rank =
-        |result: &&KeyResult| result.deciding().rank(now, result.deciding().outcome.remaining);
-    if let [only] = results { only } else { results.iter().min_by_key(rank).unwrap_or(&results[0]) }
+/// The index of the key that decides for a call: as among limits, but by the fewest remaining. The
+/// first wins a tie.
+pub fn deciding_key(results: &[KeyResult], now: Instant) -> usize {
+    let rank = |index: &usize| {
+        let limit = results[*index].deciding();
+        limit.rank(now, limit.outcome.remaining)
+    };
+    if results.len() == 1 { 0 } else { (0..results.len()).min_by_key(rank).unwrap_or(0) }
 }
 
 /// The gravest status of the keys. A call is a repeat only if it is one on every key.

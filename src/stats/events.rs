@@ -135,7 +135,7 @@ impl Event {
 #[derive(Default)]
 pub struct Details {
     /// The limit that refused or warned, or the plan that was assigned.
-    pub rule: Option<Box<str>>,
+    pub rule: Option<Rc<str>>,
     /// The units that were refused, granted or revoked.
     pub cost: Option<u64>,
     /// As the refusal gave it, so -1 for never.

@@ -1,22 +1,35 @@
 //! The one way in which we write a limit or a plan. It reads back as the same, and limits that mean
 //! the same have the same text.
 
+use std::borrow::Cow;
 use std::fmt::{self, Display};
+use std::rc::Rc;
 
-use crate::account::{Limit, Penalty};
+use arrayvec::ArrayVec;
+
+use crate::account::{Limit, MAX_LIMITS, Penalty};
 use crate::algorithm::{Calendar, Kind, Numbers, Period};
 
-/// Displays a plan, or with one limit that limit.
-pub struct Canonical<'a>(pub &'a [Limit]);
+pub fn limit_text(limit: &Limit) -> &Rc<str> {
+    limit.text.get_or_init(|| Written(limit).to_string().into())
+}
 
-impl Display for Canonical<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (index, limit) in self.0.iter().enumerate() {
-            f.write_str(if index > 0 { ", " } else { "" })?;
-            write_rule(limit, f)?;
-            write_options(limit, f)?;
+pub fn plan_text(plan: &[Limit]) -> Cow<'_, str> {
+    match plan {
+        [only] => Cow::Borrowed(limit_text(only)),
+        _ => {
+            let texts = plan.iter().map(|limit| &**limit_text(limit));
+            texts.collect::<ArrayVec<_, MAX_LIMITS>>().join(", ").into()
         }
-        Ok(())
+    }
+}
+
+struct Written<'a>(&'a Limit);
+
+impl Display for Written<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write_rule(self.0, f)?;
+        write_options(self.0, f)
     }
 }
 
@@ -80,7 +93,7 @@ mod tests {
     #[test]
     fn every_spelling_of_a_plan_has_one_text_which_reads_back() {
         let zones = Zones::default();
-        let canonical = |text: &str| Canonical(&plan(text.as_bytes(), &zones).unwrap()).to_string();
+        let canonical = |text: &str| plan_text(&plan(text.as_bytes(), &zones).unwrap()).to_string();
         for (typed, expected) in [
             ("gcra 10 60 burst 10", "GCRA 10 1m"),
             ("GCRA 10/s SHADOW BURST 20", "GCRA 10 1s BURST 20 SHADOW"),

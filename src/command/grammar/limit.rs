@@ -1,5 +1,7 @@
 //! One limit: an algorithm's numbers, then options in any order.
 
+use std::cell::OnceCell;
+
 use arrayvec::ArrayVec;
 
 use super::options::{OPTIONS, Options, unknown_option};
@@ -92,7 +94,8 @@ pub fn limit<'a, W: AsRef<[u8]>>(
     if !marks.is_empty() && rule.numbers.limit == 0 {
         return Err(Error::new("WARN needs a limit above 0 to take its percentages of; remove it"));
     }
-    Ok(Limit { rule, unit: reader.unit.map(Box::from), shadow, penalty, credit, marks })
+    let (unit, text) = (reader.unit.map(Box::from), OnceCell::new());
+    Ok(Limit { rule, unit, shadow, penalty, credit, marks, text })
 }
 
 struct Reader<'a, 'c, W> {

@@ -5,7 +5,7 @@ mod limit;
 mod options;
 mod plan;
 
-pub use canonical::{Canonical, placement};
+pub use canonical::{limit_text, placement, plan_text};
 pub use limit::{Family, limit};
 pub use options::{Options, cost, id};
 pub use plan::{MAX_PLAN_BYTES, plan};

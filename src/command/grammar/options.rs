@@ -4,12 +4,12 @@ use std::fmt::Display;
 
 use crate::account::Id;
 use crate::algorithm::Anchor;
-use crate::engine::{Cost, Idempotency, Op};
+use crate::engine::{Cost, Detail, Idempotency, Op};
 use crate::error::{Error, Quoted, Result};
 use crate::units::{MAX_COUNT, Span};
 use crate::words::{self, Words, is, once};
 
-pub const OPTIONS: &str = "COST, ID, KEEP, ANCHOR, VERBOSE, PEEK, FORCE, REFUND, RESERVE, BLOCK, UPTO, SETTLE, CANCEL or EXTEND";
+pub const OPTIONS: &str = "COST, ID, KEEP, ANCHOR, BRIEF, VERBOSE, PEEK, FORCE, REFUND, RESERVE, BLOCK, UPTO, SETTLE, CANCEL or EXTEND";
 
 const MAX_ID_BYTES: usize = 128;
 const DEFAULT_KEEP: Span = Span::MINUTE.times(5);
@@ -25,7 +25,7 @@ pub struct Options<'a> {
     pub op: Option<Op>,
     pub peek: bool,
     pub anchor: Option<Anchor>,
-    pub verbose: Option<()>,
+    pub detail: Option<Detail>,
     id: Option<Id>,
     keep: Option<Span>,
 }
@@ -49,8 +49,10 @@ impl<'a> Options<'a> {
             self.read_id(word, words)?;
         } else if is(word, "KEEP") {
             once(&mut self.keep, keep(words)?, word)?;
+        } else if is(word, "BRIEF") {
+            once(&mut self.detail, Detail::Brief, word)?;
         } else if is(word, "VERBOSE") {
-            once(&mut self.verbose, (), word)?;
+            once(&mut self.detail, Detail::Verbose, word)?;
         } else if is(word, "ANCHOR") {
             once(
                 &mut self.anchor,

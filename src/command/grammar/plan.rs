@@ -87,11 +87,11 @@ fn starts_rate(word: &[u8]) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::command::grammar::Canonical;
+    use crate::command::grammar::plan_text;
     use crate::words::assert_errors;
 
     fn read(text: &[u8]) -> Result<String> {
-        plan(text, &Zones::default()).map(|plan| Canonical(&plan).to_string())
+        plan(text, &Zones::default()).map(|plan| plan_text(&plan).to_string())
     }
 
     #[test]

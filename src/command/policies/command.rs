@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::Policies;
-use crate::command::grammar::Canonical;
+use crate::command::grammar::plan_text;
 use crate::command::{Client, Module, Output, wrong_arity};
 use crate::error::{Error, Result};
 use crate::units::Instant;
@@ -39,7 +39,7 @@ fn list(policies: &Policies, out: &impl Output) {
     out.map(policies.plans.len());
     for (name, plan) in policies.names.iter().zip(&policies.plans) {
         out.bytes(name.as_bytes());
-        out.bytes(Canonical(plan).to_string().as_bytes());
+        out.bytes(plan_text(plan).as_bytes());
     }
 }
 

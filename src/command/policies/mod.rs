@@ -10,7 +10,7 @@ use std::ffi::OsStr;
 use std::path::Path;
 use std::rc::Rc;
 
-use super::grammar::{self, Canonical};
+use super::grammar::{self, plan_text};
 use super::zones::Zones;
 use crate::account::Plan;
 use crate::error::{Error, Quoted, Result};
@@ -72,7 +72,7 @@ impl Policies {
     }
 
     fn new(text: &[u8], file: Option<&Path>, plans: BTreeMap<Rc<str>, Plan>) -> Self {
-        let lines = plans.iter().map(|(name, plan)| format!("{name}: {}\n", Canonical(plan)));
+        let lines = plans.iter().map(|(name, plan)| format!("{name}: {}\n", plan_text(plan)));
         Self {
             text: text.into(),
             file: file.map(Box::from),

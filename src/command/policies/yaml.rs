@@ -195,12 +195,12 @@ impl<'a> Reader<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::command::grammar::Canonical;
+    use crate::command::grammar::plan_text;
     use crate::words::assert_errors;
 
     fn policies(text: &[u8]) -> Result<String> {
         let policies = read(text, &Zones::default())?;
-        Ok(policies.iter().map(|(name, plan)| format!("{name}: {}; ", Canonical(plan))).collect())
+        Ok(policies.iter().map(|(name, plan)| format!("{name}: {}; ", plan_text(plan))).collect())
     }
 
     #[test]
