@@ -1,7 +1,7 @@
 //! How a call's cost is shared between a window and the credit, and how a surplus goes back.
 
 use super::grants::Unit;
-use super::receipts::{Draw, Found};
+use super::receipts::{Draw, Draws, Found};
 use super::{Account, Limit};
 
 /// What the credit covers of one limit's cost. The rest is the window's.
@@ -59,17 +59,17 @@ impl Account<'_> {
 
     /// Draws what `cover` says, towards a `cost`, and returns what a receipt must record of that. The
     /// debt that it pays is no part of the call's charge.
-    pub fn draw(&mut self, limit: &Limit, meter: usize, cost: u64, cover: Cover) -> Vec<Draw> {
+    pub fn draw(&mut self, limit: &Limit, meter: usize, cost: u64, cover: Cover) -> Draws {
         if cover.drawn == 0 {
-            return Vec::new();
+            return Draws::new();
         }
         let (unit, grants) = (Unit::of(limit.shape().unit), self.grants_mut());
-        let shares = grants.draw(unit, cover.drawn);
+        let draws = grants.draw(unit, cover.drawn, cost);
         if cover.debt > 0 {
-            grants.draw(unit, cover.debt);
+            grants.draw(unit, cover.debt, cost);
             self.meters[meter].refund(cover.debt, None);
         }
-        shares.into_iter().map(|(grant, units)| Draw { grant, units, cost }).collect()
+        draws
     }
 
     /// Gives the grants back the surplus of one id's `receipts`, last drawn first. `total` says what

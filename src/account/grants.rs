@@ -11,7 +11,9 @@
 
 use std::cell::OnceCell;
 
-use super::receipts::Id;
+use smallvec::SmallVec;
+
+use super::receipts::{Draw, Draws, Id};
 use crate::error::{Error, Quoted, Result};
 use crate::stored::{Draft, Fields, Layout, Put, Row, Table, ensure_intact};
 use crate::units::{Instant, MAX_COUNT, Span};
@@ -66,7 +68,7 @@ pub struct Grants<'a> {
     now: Instant,
     table: Table<'a>,
     /// One for each row.
-    balances: OnceCell<Vec<Balance>>,
+    balances: OnceCell<SmallVec<[Balance; 2]>>,
     stored_end: Instant,
 }
 
@@ -104,10 +106,7 @@ impl<'a> Grants<'a> {
 
     fn balances(&self) -> &[Balance] {
         self.balances.get_or_init(|| {
-            let columns = [0, 1, LEFT, LAPSE, NEEDED].map(|field| self.table.column(field));
-            (0..self.table.len())
-                .map(|row| self.balance(&columns.each_ref().map(|column| column[row])))
-                .collect()
+            self.table.select([0, 1, LEFT, LAPSE, NEEDED]).map(|row| self.balance(&row)).collect()
         })
     }
 
@@ -175,22 +174,23 @@ impl<'a> Grants<'a> {
         found.map(|(_, grant)| (grant.unit, grant.lapse))
     }
 
-    /// Takes `units` from the grants that lapse soonest, and returns each one's serial and share.
-    pub(super) fn draw(&mut self, unit: Unit, mut units: u64) -> Vec<(u64, u64)> {
+    /// Takes `units` from the grants that lapse soonest, towards a `cost`.
+    pub(super) fn draw(&mut self, unit: Unit, mut units: u64, cost: u64) -> Draws {
         let live = self.remembered().filter(|(_, grant)| grant.unit == unit && grant.left > 0);
-        let mut live: Vec<_> = live.map(|(row, grant)| (row, *grant)).collect();
-        live.sort_unstable_by_key(|(_, grant)| (grant.lapse, grant.serial));
-        let mut drawn = Vec::new();
-        for (row, grant) in live {
-            let share = units.min(grant.left);
+        let mut live: SmallVec<[_; 2]> =
+            live.map(|(row, grant)| (grant.lapse, grant.serial, row, grant.left)).collect();
+        live.sort_unstable();
+        let mut draws = Draws::new();
+        for &(_, grant, row, left) in &live {
+            let share = units.min(left);
             if share == 0 {
                 break;
             }
-            self.set_left(row, grant.left - share);
-            drawn.push((grant.serial, share));
+            self.set_left(row, left - share);
+            draws.push(Draw { grant, units: share, cost });
             units -= share;
         }
-        drawn
+        draws
     }
 
     /// Returns units that were drawn from a grant, unless it has lapsed since.
@@ -203,8 +203,8 @@ impl<'a> Grants<'a> {
     }
 
     pub fn row_of(&self, id: &[u8]) -> Option<usize> {
-        let (ids, id) = (self.table.column(ID), Id::of(id).0);
-        self.remembered().map(|(row, _)| row).find(|row| ids[*row] == id)
+        let Id(id) = Id::of(id);
+        self.remembered().map(|(row, _)| row).find(|row| self.table.get(*row, ID) == id)
     }
 
     fn get(&self, row: usize) -> Grant {

@@ -17,9 +17,14 @@ pub struct Leases<'a> {
     /// The clock, or the last write if the clock has stepped back behind it.
     at: Instant,
     table: Table<'a>,
-    /// The table's two columns.
-    ids: Vec<u64>,
-    lapses: Vec<u64>,
+    /// A copy of the table.
+    rows: Vec<Lease>,
+}
+
+#[derive(Clone, Copy)]
+struct Lease {
+    id: Id,
+    lapse: Instant,
 }
 
 impl<'a> Leases<'a> {
@@ -32,7 +37,11 @@ impl<'a> Leases<'a> {
     }
 
     pub(super) fn of(at: Instant, table: Table<'a>) -> Self {
-        Self { at, ids: table.column(0), lapses: table.column(1), table }
+        let lease = |[id, lapse]: [u64; 2]| Lease {
+            id: Id(id),
+            lapse: Instant::from_micros(lapse).min(Instant::LAST_STORED),
+        };
+        Self { at, rows: table.select([0, 1]).map(lease).collect(), table }
     }
 
     pub(super) fn read(fields: &mut Fields<'a>, now: Instant) -> Result<Self> {
@@ -48,11 +57,11 @@ impl<'a> Leases<'a> {
     }
 
     fn is_live(&self, row: usize) -> bool {
-        self.lapses[row] > self.at.micros()
+        self.rows[row].lapse > self.at
     }
 
     pub fn live(&self) -> u64 {
-        self.lapses.iter().filter(|lapse| **lapse > self.at.micros()).count() as u64
+        self.holders().count() as u64
     }
 
     pub fn is_held_by(&self, id: Id) -> bool {
@@ -60,38 +69,40 @@ impl<'a> Leases<'a> {
     }
 
     pub(super) fn holders(&self) -> impl Iterator<Item = Id> {
-        (0..self.ids.len()).filter(|row| self.is_live(*row)).map(|row| Id(self.ids[row]))
+        self.rows.iter().filter(|lease| lease.lapse > self.at).map(|lease| lease.id)
     }
 
     fn row_of(&self, id: Id) -> Option<usize> {
-        (0..self.ids.len()).find(|row| self.ids[*row] == id.0 && self.is_live(*row))
+        self.rows.iter().position(|lease| lease.id == id && lease.lapse > self.at)
     }
 
     /// When at most `most` leases will be live. `None` if that is so now.
     pub fn down_to(&self, most: u64) -> Option<Instant> {
-        let lapse = match most {
-            _ if self.live() <= most => return None,
-            0 => *self.lapses.iter().max()?,
-            _ => *self.lapses.clone().select_nth_unstable_by(most as usize, |a, b| b.cmp(a)).1,
-        };
-        Some(Instant::from_micros(lapse).min(Instant::LAST_STORED))
+        let lapses = self.rows.iter().map(|lease| lease.lapse);
+        match most {
+            0 => lapses.max().filter(|last| *last > self.at),
+            _ if self.rows.len() as u64 <= most || self.live() <= most => None,
+            _ => {
+                let mut lapses: Vec<_> = lapses.collect();
+                Some(*lapses.select_nth_unstable_by(most as usize, |a, b| b.cmp(a)).1)
+            }
+        }
     }
 
     /// Gives `id` a lease from `turn` on, or renews its own, and returns when that lapses.
     pub(super) fn take(&mut self, id: Id, turn: Instant, ttl: Span) -> Result<Instant> {
         let lapse = self.at.max(turn) + ttl;
         let row = Row::from_slice(&[id.0, lapse.micros()]);
-        match self.row_of(id).or_else(|| (0..self.ids.len()).find(|row| !self.is_live(*row))) {
+        match self.row_of(id).or_else(|| self.rows.iter().position(|old| old.lapse <= self.at)) {
             Some(free) => {
-                (self.ids[free], self.lapses[free]) = (id.0, lapse.micros());
+                self.rows[free] = Lease { id, lapse };
                 self.table.set(free, row);
             }
-            None if self.ids.len() == MAX_LEASES => {
+            None if self.rows.len() == MAX_LEASES => {
                 return Err(Error::new(format_args!("a key can have at most {MAX_LEASES} leases")));
             }
             None => {
-                self.ids.push(id.0);
-                self.lapses.push(lapse.micros());
+                self.rows.push(Lease { id, lapse });
                 self.table.push(row);
             }
         }
@@ -101,9 +112,9 @@ impl<'a> Leases<'a> {
     /// Ends the leases of the ids that `ends` picks, and says whether there were any.
     pub(super) fn free(&mut self, ends: impl Fn(Id) -> bool) -> bool {
         let mut any = false;
-        for row in 0..self.ids.len() {
-            if ends(Id(self.ids[row])) && self.is_live(row) {
-                (self.lapses[row], any) = (0, true);
+        for (row, lease) in self.rows.iter_mut().enumerate() {
+            if lease.lapse > self.at && ends(lease.id) {
+                (lease.lapse, any) = (Instant::EPOCH, true);
                 self.table.set(row, Row::new());
             }
         }

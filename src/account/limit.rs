@@ -77,6 +77,11 @@ pub struct Shape<'a> {
 }
 
 impl<'a> Shape<'a> {
+    /// Whether a record's `code` has no bits but those of a shape.
+    pub(super) fn is_all_of(code: u8) -> bool {
+        code & !(KIND | SHADOW | HAS_UNIT) == 0
+    }
+
     /// Reads the start of the record with this `code`, if that is a meter's.
     #[inline(always)]
     pub(super) fn read(code: u8, fields: &mut Fields<'a>) -> Result<Option<Self>> {

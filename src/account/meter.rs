@@ -263,19 +263,7 @@ impl<'a> Meter<'a> {
         if cost > self.numbers().limit {
             return Verdict::Never;
         }
-        // For each of these instants, `None` means now.
-        let room_at = self.room_at(cost);
-        let (turn, accepted_from) = match (&self.usage, max_wait) {
-            // A queue must have room now, and the turn comes when all ahead have left.
-            (Usage::Leaky(_), _) => (self.usage.lapses_at(), room_at),
-            (_, Some(_)) => (room_at, None),
-            (_, None) => (None, room_at),
-        };
-        let bookable_from = turn.zip(max_wait).map(|(turn, wait)| turn - wait);
-        match accepted_from.max(bookable_from) {
-            Some(later) if later > now => Verdict::Later(later),
-            _ => turn.map_or(Verdict::Now, Verdict::At),
-        }
+        Verdict::of(self.room_at(cost), self.usage.queue_end(), max_wait, now)
     }
 
     /// Charges so many `units` now or at a `turn`, whether or not they fit, and returns their date.

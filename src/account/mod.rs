@@ -37,10 +37,13 @@ mod leases;
 mod legacy;
 mod limit;
 mod meter;
+mod plain;
 mod receipts;
 mod records;
 mod tickets;
 mod warning;
+
+use std::slice;
 
 use smallvec::SmallVec;
 
@@ -52,7 +55,8 @@ pub use leases::{Leases, MAX_LEASES};
 pub use legacy::Version1State;
 pub use limit::{Limit, MAX_LIMITS, MAX_MARKS, Penalty, Plan, Shape};
 pub use meter::Meter;
-pub use receipts::{Charged, Draw, Found, Id, Receipt, Receipts};
+pub use plain::PlainAccount;
+pub use receipts::{Charged, Draw, Draws, Found, Id, Receipt, Receipts};
 
 use crate::algorithm::Terms;
 use crate::error::{Error, Result};
@@ -78,10 +82,10 @@ pub struct Account<'a> {
     /// The meters that are not live, but have been given room.
     promised: usize,
     ban: Option<Ban>,
-    leases: Option<Box<Leases<'a>>>,
-    receipts: Option<Box<Receipts<'a>>>,
-    assignments: Option<Box<Assignments<'a>>>,
-    grants: Option<Box<Grants<'a>>>,
+    leases: Option<Leases<'a>>,
+    receipts: Option<Receipts<'a>>,
+    assignments: Option<Assignments<'a>>,
+    grants: Option<Grants<'a>>,
     version_1: Option<Box<Version1State<'a>>>,
     /// Whether anything but a meter has changed.
     changed: bool,
@@ -105,7 +109,7 @@ impl<'a> Account<'a> {
         });
         let meter = &mut self.meters[index];
         let numbers = if limit.is_closed() { meter.numbers() } else { numbers };
-        meter.open(numbers, self.now, self.receipts.as_deref().map(Receipts::written));
+        meter.open(numbers, self.now, self.receipts.as_ref().map(Receipts::written));
         index
     }
 
@@ -200,7 +204,7 @@ impl<'a> Account<'a> {
     }
 
     pub fn assignments(&self) -> Option<&Assignments<'a>> {
-        self.assignments.as_deref()
+        self.assignments.as_ref()
     }
 
     pub fn assignments_mut(&mut self) -> &mut Assignments<'a> {
@@ -209,22 +213,22 @@ impl<'a> Account<'a> {
     }
 
     pub fn grants(&self) -> Option<&Grants<'a>> {
-        self.grants.as_deref()
+        self.grants.as_ref()
     }
 
     pub fn grants_mut(&mut self) -> &mut Grants<'a> {
         self.changed = true;
-        self.grants.get_or_insert_with(|| Grants::none(self.now).into())
+        self.grants.get_or_insert_with(|| Grants::none(self.now))
     }
 
     pub fn leases(&self) -> Option<&Leases<'a>> {
-        self.leases.as_deref()
+        self.leases.as_ref()
     }
 
     /// Gives `id` a lease from `turn` on, or renews its own, and returns when that lapses.
     pub fn lease(&mut self, id: Id, turn: Instant, ttl: Span) -> Result<Instant> {
         self.changed = true;
-        self.leases.get_or_insert_with(|| Leases::none(self.now).into()).take(id, turn, ttl)
+        self.leases.get_or_insert_with(|| Leases::none(self.now)).take(id, turn, ttl)
     }
 
     /// Ends the leases of the ids that `ends` picks.
@@ -233,28 +237,32 @@ impl<'a> Account<'a> {
     }
 
     pub fn receipts(&self) -> Option<&Receipts<'a>> {
-        self.receipts.as_deref()
+        self.receipts.as_ref()
     }
 
     pub fn receipts_mut(&mut self) -> &mut Receipts<'a> {
         self.changed = true;
-        self.receipts.get_or_insert_with(|| Receipts::none(self.now).into())
+        self.receipts.get_or_insert_with(|| Receipts::none(self.now))
     }
 
     /// Adds a call's `receipt`, with its first draw. Each further one gets a receipt of its own.
     pub fn add_receipt(&mut self, mut receipt: Receipt, draws: &[Draw]) {
+        draws.iter().for_each(|draw| self.grants_mut().keep(draw.grant, receipt.lapse));
+        receipt.draw = draws.first().copied();
+        self.changed = true;
+        let receipts = self.receipts.get_or_insert_with(|| Receipts::none(self.now));
         let further = |draw: &Draw| Receipt {
             draw: Some(*draw),
             lapse: receipt.lapse,
             ..Receipt::new(receipt.id, receipt.turn, receipt.granted)
         };
-        let mut all: SmallVec<[_; 1]> = draws.iter().skip(1).map(further).collect();
-        draws.iter().for_each(|draw| self.grants_mut().keep(draw.grant, receipt.lapse));
-        receipt.draw = draws.first().copied();
-        all.insert(0, receipt);
-        self.changed = true;
-        let receipts = self.receipts.get_or_insert_with(|| Receipts::none(self.now).into());
-        self.receipts_dropped += receipts.add(&all, self.leases.as_deref());
+        let all = match draws {
+            [] | [_] => slice::from_ref(&receipt),
+            [_, others @ ..] => {
+                &[vec![receipt.clone()], others.iter().map(further).collect()].concat()
+            }
+        };
+        self.receipts_dropped += receipts.add(all, self.leases.as_ref());
     }
 
     /// Keeps these unsettled receipts until at least then, and the grants that they drew on.
@@ -331,7 +339,7 @@ impl<'a> Account<'a> {
     /// Cancels the turns of held clients that left before them. No call has opened a meter since, so
     /// their tickets are still there, even if the turns have now passed.
     pub fn cancel_departed(&mut self, ids: &[Id]) {
-        let Some(receipts) = self.receipts.as_deref_mut() else { return };
+        let Some(receipts) = self.receipts.as_mut() else { return };
         let mut found: Vec<_> =
             ids.iter().flat_map(|id| receipts.find(*id, Instant::EPOCH)).collect();
         found.retain(|(_, receipt)| !receipt.is_settled);

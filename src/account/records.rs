@@ -76,20 +76,16 @@ impl<'a> Account<'a> {
                 code::BAN => {
                     self.ban = Some(Ban::read(fields)?).filter(|ban| ban.lapses_at() > now)
                 }
-                code::LEASES => self.leases = Some(Leases::read(fields, now)?.into()),
-                code::RECEIPTS => self.receipts = Some(Receipts::read(fields, now)?.into()),
-                code::ASSIGNMENTS => {
-                    self.assignments = Some(Assignments::read(fields, now)?.into())
-                }
-                code::GRANTS => self.grants = Some(Grants::read(fields, now)?.into()),
+                code::LEASES => self.leases = Some(Leases::read(fields, now)?),
+                code::RECEIPTS => self.receipts = Some(Receipts::read(fields, now)?),
+                code::ASSIGNMENTS => self.assignments = Some(Assignments::read(fields, now)?),
+                code::GRANTS => self.grants = Some(Grants::read(fields, now)?),
                 code::VERSION_1 => {
                     self.version_1 =
                         Some(Version1State::read(fields)?).filter(|old| old.is_live(now));
                 }
-                version_2::LEASES => self.leases = Some(version_2::leases(fields, now)?.into()),
-                version_2::RECEIPTS => {
-                    self.receipts = Some(version_2::receipts(fields, now)?.into())
-                }
+                version_2::LEASES => self.leases = Some(version_2::leases(fields, now)?),
+                version_2::RECEIPTS => self.receipts = Some(version_2::receipts(fields, now)?),
                 version_2::NO_DONOR => {}
                 _ => return Err(Error::unknown_format()),
             }
@@ -161,10 +157,21 @@ impl<'a> Account<'a> {
             lapses_at = lapses_at.max(Some(old.expiry));
         }
 
-        write.change = match lapses_at.filter(|lapse| *lapse > now) {
-            Some(lapse) => Some(Change::String(draft.finish(self.value)?, Expiry::after(lapse))),
-            None => (!self.value.is_empty()).then_some(Change::Delete),
-        };
-        Ok(())
+        finish(write, self.value, lapses_at, now)
     }
+}
+
+/// Completes the `write` that replaces the `old` value, of an account that lapses then.
+#[inline(always)]
+pub(super) fn finish(
+    write: &mut Write,
+    old: &[u8],
+    lapses_at: Option<Instant>,
+    now: Instant,
+) -> Result<()> {
+    write.change = match lapses_at.filter(|lapse| *lapse > now) {
+        Some(lapse) => Some(Change::String(write.draft.finish(old)?, Expiry::after(lapse))),
+        None => (!old.is_empty()).then_some(Change::Delete),
+    };
+    Ok(())
 }

@@ -17,7 +17,7 @@
 //! the estimate is `5 + 10 x 0.7 = 12`. A call passes, and 7 remain.
 
 use super::hiding::Track;
-use super::interface::{Algorithm, Placement, Surplus, add_units};
+use super::interface::{Algorithm, Placement, State, Surplus, add_units};
 use super::rule::{Numbers, Period};
 use crate::error::Result;
 use crate::stored::{Draft, Fields, Put, ensure_intact};
@@ -35,10 +35,6 @@ pub struct Counters {
 }
 
 impl Counters {
-    pub(super) fn new(limit: u64, period: Span) -> Self {
-        Self::of(limit, period, Instant::EPOCH, 0, 0)
-    }
-
     fn of(limit: u64, period: Span, at: Instant, current: u64, previous: u64) -> Self {
         Self { limit, period, at, end: at.floor(period) + period, current, previous }
     }
@@ -120,13 +116,20 @@ impl Algorithm for Counters {
     }
 }
 
-impl Track for Counters {
+impl State<'_> for Counters {
+    fn new(numbers: Numbers, period: Period) -> Self {
+        Self::of(numbers.limit, period.length(), Instant::EPOCH, 0, 0)
+    }
+
+    #[inline(always)]
     fn read(period: Period, fields: &mut Fields) -> Result<Self> {
         let (limit, at) = (Numbers::read(fields)?.limit, fields.instant()?);
         let counters = Self::of(limit, period.length(), at, fields.units()?, fields.units()?);
         ensure_intact(counters.used() <= MAX_IN_USE).map(|()| counters)
     }
+}
 
+impl Track for Counters {
     fn cut_to(&mut self, units: u64) {
         self.current = self.current.min(units);
         let left = u128::from(self.end.since(self.at).micros());

@@ -20,7 +20,7 @@
 use std::ops::Range;
 
 use super::hiding::Track;
-use super::interface::{Algorithm, Placement, Surplus, add_units};
+use super::interface::{Algorithm, Placement, State, Surplus, add_units};
 use super::rule::{Numbers, Period};
 use crate::error::Result;
 use crate::stored::{Draft, Fields, Put, ensure_intact};
@@ -43,16 +43,6 @@ pub struct Window {
 }
 
 impl Window {
-    pub(super) fn new(limit: u64, period: Period) -> Self {
-        let at = Instant::EPOCH;
-        Self { limit, period, at, used: 0, opened: at, start: at, end: at }
-    }
-
-    /// The window in progress.
-    pub fn bounds(&self) -> Option<Range<Instant>> {
-        (self.end > self.at).then_some(self.start..self.end)
-    }
-
     /// Starts the window again if its rule says `RENEW`.
     pub fn renew(&mut self) {
         if let Period::Renewed(period) = self.period {
@@ -108,11 +98,15 @@ impl Algorithm for Window {
     }
 
     fn lapses_at(&self) -> Option<Instant> {
-        self.bounds().map(|window| window.end)
+        self.window().map(|window| window.end)
+    }
+
+    fn window(&self) -> Option<Range<Instant>> {
+        (self.end > self.at).then_some(self.start..self.end)
     }
 
     fn take(&mut self, cost: u64, placement: Placement) -> Result<Instant> {
-        if self.bounds().is_none() {
+        if self.window().is_none() {
             let window = placement(self.at);
             (self.opened, self.start, self.end) = (window.start, window.start, window.end);
         }
@@ -143,7 +137,12 @@ impl Algorithm for Window {
     }
 }
 
-impl Track for Window {
+impl State<'_> for Window {
+    fn new(numbers: Numbers, period: Period) -> Self {
+        let at = Instant::EPOCH;
+        Self { limit: numbers.limit, period, at, used: 0, opened: at, start: at, end: at }
+    }
+
     #[inline(always)]
     fn read(period: Period, fields: &mut Fields) -> Result<Self> {
         let limit = if fields.skip(PREPAID) { 0 } else { Numbers::read(fields)?.limit };
@@ -158,7 +157,9 @@ impl Track for Window {
         let opened = if let Period::Renewed(_) = period { start - fields.span()? } else { start };
         Ok(Self { limit, period, at: start, used, opened, start, end: start + length })
     }
+}
 
+impl Track for Window {
     fn cut_to(&mut self, units: u64) {
         self.used = self.used.min(units);
     }

@@ -18,7 +18,7 @@
 //! which takes 6 s.
 
 use super::hiding::Track;
-use super::interface::{Algorithm, Placement, Surplus, too_deep};
+use super::interface::{Algorithm, Placement, State, Surplus, too_deep};
 use super::rule::{Numbers, Period};
 use crate::error::Result;
 use crate::stored::{Draft, Fields, Put, ensure_intact};
@@ -34,10 +34,6 @@ pub struct Bucket {
 }
 
 impl Bucket {
-    pub(super) fn new(numbers: Numbers, period: Span) -> Self {
-        Self::with_level(numbers, period, Instant::EPOCH, 0)
-    }
-
     /// A bucket that held so many `drops` at that time.
     pub fn with_level(numbers: Numbers, period: Span, at: Instant, drops: u128) -> Self {
         let bucket = Self { numbers, period, at, level: 0 };
@@ -114,7 +110,11 @@ impl Algorithm for Bucket {
     }
 }
 
-impl Track for Bucket {
+impl State<'_> for Bucket {
+    fn new(numbers: Numbers, period: Period) -> Self {
+        Self::with_level(numbers, period.length(), Instant::EPOCH, 0)
+    }
+
     #[inline(always)]
     fn read(period: Period, fields: &mut Fields) -> Result<Self> {
         let (numbers, at, level) =
@@ -122,7 +122,9 @@ impl Track for Bucket {
         let bucket = Self { numbers, period: period.length(), at, level };
         ensure_intact(level <= bucket.deepest()).map(|()| bucket)
     }
+}
 
+impl Track for Bucket {
     fn cut_to(&mut self, units: u64) {
         self.level = self.level.min(self.drops(units));
     }

@@ -18,17 +18,16 @@
 //! ```
 
 use std::iter;
+use std::ops::Range;
 
-use super::interface::{Algorithm, Placement, Surplus};
+use super::interface::{Algorithm, Placement, State, Surplus};
 use super::rule::{Numbers, Period};
 use crate::error::Result;
 use crate::stored::{Draft, Fields, Put};
 use crate::units::{Instant, Span};
 
 /// A state of a fixed size, which can be copied and cut down.
-pub trait Track: Algorithm + Clone {
-    fn read(period: Period, fields: &mut Fields) -> Result<Self>;
-
+pub trait Track: for<'a> State<'a> + Clone {
     /// Forgets the oldest units until at most `units` are in use.
     fn cut_to(&mut self, units: u64);
 
@@ -51,13 +50,19 @@ impl<T> From<T> for Hiding<T> {
     }
 }
 
-impl<T: Track> Hiding<T> {
+impl<T: Track> State<'_> for Hiding<T> {
+    fn new(numbers: Numbers, period: Period) -> Self {
+        T::new(numbers, period).into()
+    }
+
     #[inline(always)]
-    pub(super) fn read(period: Period, fields: &mut Fields) -> Result<Self> {
+    fn read(period: Period, fields: &mut Fields) -> Result<Self> {
         let wide = if fields.skip(0) { Some(Box::new(T::read(period, fields)?)) } else { None };
         Ok(Self { own: T::read(period, fields)?, wide })
     }
+}
 
+impl<T: Track> Hiding<T> {
     pub fn own(&self) -> &T {
         &self.own
     }
@@ -127,6 +132,10 @@ impl<T: Track> Algorithm for Hiding<T> {
 
     fn lapses_at(&self) -> Option<Instant> {
         self.own.lapses_at().max(self.wide.as_deref().and_then(T::lapses_at))
+    }
+
+    fn window(&self) -> Option<Range<Instant>> {
+        self.own.window()
     }
 
     fn take(&mut self, cost: u64, placement: Placement) -> Result<Instant> {

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::rule::Numbers;
+use super::rule::{Numbers, Period};
 use crate::error::{Error, Result};
-use crate::stored::Draft;
+use crate::stored::{Draft, Fields};
 use crate::units::{Instant, MAX_IN_USE, Span};
 
 /// Gives the fixed window that a unit taken at an instant would open.
@@ -36,6 +36,16 @@ pub trait Algorithm {
         self.down_to(0)
     }
 
+    /// If its callers queue, when all of them will have left. `Some(None)` if they have.
+    fn queue_end(&self) -> Option<Option<Instant>> {
+        None
+    }
+
+    /// The fixed window in progress, if there is one.
+    fn window(&self) -> Option<Range<Instant>> {
+        None
+    }
+
     /// Adds `cost`, whether or not it fits, and returns the time that it is dated. Past the most that
     /// a state can hold, it adds what it can and fails.
     fn take(&mut self, cost: u64, placement: Placement) -> Result<Instant>;
@@ -55,6 +65,14 @@ pub trait Algorithm {
     /// Ends a window, or a period of refill, that has no units in it. Until then it keeps its
     /// place, because turns may have been worked out on it.
     fn end_if_empty(&mut self) {}
+}
+
+/// How an [`Algorithm`]'s state comes to be. It may borrow from the stored value.
+pub trait State<'a>: Algorithm + Sized {
+    /// With nothing in use.
+    fn new(numbers: Numbers, period: Period) -> Self;
+
+    fn read(period: Period, fields: &mut Fields<'a>) -> Result<Self>;
 }
 
 /// The part of a charge that turned out not to be needed.

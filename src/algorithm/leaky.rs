@@ -15,8 +15,8 @@
 //! not 16.7 s, and the one after it 20.083 s.
 
 use super::gcra::Bucket;
-use super::hiding::{Hiding, Track};
-use super::interface::{Algorithm, Placement, Surplus};
+use super::hiding::Hiding;
+use super::interface::{Algorithm, Placement, State, Surplus};
 use super::rule::{Numbers, Period};
 use crate::error::Result;
 use crate::stored::{Draft, Fields, Put, code};
@@ -34,14 +34,21 @@ impl From<Bucket> for Leaky {
     }
 }
 
-impl Leaky {
-    pub(super) fn read(period: Period, fields: &mut Fields) -> Result<Self> {
+impl State<'_> for Leaky {
+    fn new(numbers: Numbers, period: Period) -> Self {
+        Bucket::new(numbers, period).into()
+    }
+
+    #[inline(always)]
+    fn read(period: Period, fields: &mut Fields) -> Result<Self> {
         let level = Hiding::read(period, fields)?;
         let backlog =
             fields.skip(code::BACKLOG).then(|| Bucket::read(period, fields).map(Box::new));
         Ok(Self { level, backlog: backlog.transpose()? })
     }
+}
 
+impl Leaky {
     fn backlog_ends(&self) -> Option<Instant> {
         self.backlog.as_deref().map(Bucket::empty_at)
     }
@@ -85,6 +92,10 @@ impl Algorithm for Leaky {
     /// This is also the next turn. Units that a lower capacity hides still have theirs.
     fn lapses_at(&self) -> Option<Instant> {
         self.level.lapses_at().max(self.backlog_ends())
+    }
+
+    fn queue_end(&self) -> Option<Option<Instant>> {
+        Some(self.lapses_at())
     }
 
     /// A charge is dated at its turn.

@@ -16,7 +16,7 @@
 //! **Example.** At 2 a minute, calls pass at 0 s and 30 s. One at 40 s waits 20 s for the first to
 //! lapse, and the log is empty at 90 s.
 
-use super::interface::{Algorithm, Placement, Surplus, too_deep};
+use super::interface::{Algorithm, Placement, State, Surplus, too_deep};
 use super::rule::{Numbers, Period};
 use crate::error::Result;
 use crate::stored::{Draft, Entry, Fields, MAX_ENTRIES, Put, Series, ensure_intact};
@@ -38,12 +38,26 @@ fn grid(period: Span) -> Span {
     Span::from_micros(period.micros().div_ceil(EXACT_ENTRIES as u64))
 }
 
-impl<'a> Log<'a> {
-    pub(super) fn new(limit: u64, period: Span) -> Self {
-        let longest = Span::from_micros(period.micros() + grid(period).micros());
-        Self::with_entries(limit, period, Instant::EPOCH, Series::new(longest, limit, false))
+impl<'a> State<'a> for Log<'a> {
+    #[inline(always)]
+    fn new(Numbers { limit, .. }: Numbers, period: Period) -> Self {
+        let period = period.length();
+        let entries =
+            Series::new(Span::from_micros(period.micros() + grid(period).micros()), limit, false);
+        Self { limit, period, at: Instant::EPOCH, entries, hidden: 0 }
     }
 
+    #[inline(always)]
+    fn read(period: Period, fields: &mut Fields<'a>) -> Result<Self> {
+        let (limit, at, hidden) =
+            (Numbers::read(fields)?.limit, fields.instant()?, fields.units()?);
+        let entries = Series::read(fields, false)?;
+        ensure_intact(hidden <= entries.units())?;
+        Ok(Self { limit, period: period.length(), at, entries, hidden })
+    }
+}
+
+impl<'a> Log<'a> {
     /// A log that held these `entries` at that time.
     pub fn with_entries(limit: u64, period: Span, at: Instant, mut entries: Series<'a>) -> Self {
         // An entry that a longer period rounded up must not hold this one back.
@@ -53,14 +67,6 @@ impl<'a> Log<'a> {
             entries.add(Entry { at: at.ceil(grid(period)), ..newest });
         }
         Self { limit, period, at, entries, hidden: 0 }
-    }
-
-    pub(super) fn read(period: Period, fields: &mut Fields<'a>) -> Result<Self> {
-        let (limit, at, hidden) =
-            (Numbers::read(fields)?.limit, fields.instant()?, fields.units()?);
-        let entries = Series::read(fields, false)?;
-        ensure_intact(hidden <= entries.units())?;
-        Ok(Self { limit, period: period.length(), at, entries, hidden })
     }
 
     /// As [`Algorithm::down_to`], if `tickets` are charged as well. Each is later than every entry.
@@ -109,7 +115,9 @@ impl Algorithm for Log<'_> {
     fn advance(&mut self, to: Instant) {
         self.at = self.at.max(to);
         let live = self.entries.first_from(0, self.at + Span::MICROSECOND - self.period);
-        self.hidden = self.hidden.saturating_sub(self.entries.drop_before(live));
+        if live > 0 {
+            self.hidden = self.hidden.saturating_sub(self.entries.drop_before(live));
+        }
     }
 
     fn used(&self) -> u64 {

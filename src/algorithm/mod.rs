@@ -15,32 +15,34 @@ mod rule;
 mod token;
 mod verdict;
 
-use std::ops::{Deref, DerefMut, Range};
+use std::ops::{Deref, DerefMut};
 
 pub use calendar::{Anchor, Calendar, Zone};
+pub use counter::Counters;
+pub use fixed::Window;
 pub use gcra::Bucket;
 pub use hiding::Hiding;
-pub use interface::{Algorithm, Surplus, too_deep};
+pub use interface::{Algorithm, State, Surplus, too_deep};
 pub use kind::Kind;
 pub use leaky::Leaky;
 pub use log::Log;
 pub use rule::{Numbers, Period, Rule, Terms};
+pub use token::Tokens;
 pub use verdict::{Outcome, Verdict};
 
 use crate::error::Result;
 use crate::stored::Fields;
-use crate::units::Instant;
-use counter::Counters;
-use fixed::Window;
-use token::Tokens;
 
 /// The units in use under any algorithm. Its methods are those of [`Algorithm`].
 #[derive(Clone)]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "a box would cost a log more than moves cost the others"
+)]
 pub enum Usage<'a> {
     Gcra(Hiding<Bucket>),
     Fixed(Hiding<Window>),
-    /// Boxed, so that the others are cheap to move.
-    Log(Box<Log<'a>>),
+    Log(Log<'a>),
     Counter(Hiding<Counters>),
     Token(Hiding<Tokens>),
     Leaky(Leaky),
@@ -49,21 +51,15 @@ pub enum Usage<'a> {
 impl<'a> Usage<'a> {
     /// With nothing in use.
     pub fn new(kind: Kind, period: Period, numbers: Numbers) -> Self {
-        let length = period.length();
         match kind {
-            Kind::Gcra => Self::Gcra(Bucket::new(numbers, length).into()),
-            Kind::Fixed => Self::Fixed(Window::new(numbers.limit, period).into()),
-            Kind::Log => Self::Log(Log::new(numbers.limit, length).into()),
-            Kind::Counter => Self::Counter(Counters::new(numbers.limit, length).into()),
-            Kind::Token => Self::Token(Tokens::new(numbers, length).into()),
-            Kind::Leaky => Self::Leaky(Bucket::new(numbers, length).into()),
+            Kind::Gcra => Self::Gcra(Hiding::new(numbers, period)),
+            Kind::Fixed => Self::Fixed(Hiding::new(numbers, period)),
+            Kind::Log => Self::Log(Log::new(numbers, period)),
+            Kind::Counter => Self::Counter(Hiding::new(numbers, period)),
+            Kind::Token => Self::Token(Hiding::new(numbers, period)),
+            Kind::Leaky => Self::Leaky(Leaky::new(numbers, period)),
             Kind::Lease | Kind::Throttle => unreachable!("{kind:?} has no meter"),
         }
-    }
-
-    /// The fixed window in progress, if there is one.
-    pub fn window(&self) -> Option<Range<Instant>> {
-        if let Self::Fixed(window) = self { window.own().bounds() } else { None }
     }
 
     #[inline(always)]
@@ -71,7 +67,7 @@ impl<'a> Usage<'a> {
         Ok(match kind {
             Kind::Gcra => Self::Gcra(Hiding::read(period, fields)?),
             Kind::Fixed => Self::Fixed(Hiding::read(period, fields)?),
-            Kind::Log => Self::Log(Log::read(period, fields)?.into()),
+            Kind::Log => Self::Log(Log::read(period, fields)?),
             Kind::Counter => Self::Counter(Hiding::read(period, fields)?),
             Kind::Token => Self::Token(Hiding::read(period, fields)?),
             Kind::Leaky => Self::Leaky(Leaky::read(period, fields)?),
@@ -87,7 +83,7 @@ impl<'a> Deref for Usage<'a> {
         match self {
             Self::Gcra(usage) => usage,
             Self::Fixed(usage) => usage,
-            Self::Log(usage) => &**usage,
+            Self::Log(usage) => usage,
             Self::Counter(usage) => usage,
             Self::Token(usage) => usage,
             Self::Leaky(usage) => usage,
@@ -100,7 +96,7 @@ impl DerefMut for Usage<'_> {
         match self {
             Self::Gcra(usage) => usage,
             Self::Fixed(usage) => usage,
-            Self::Log(usage) => &mut **usage,
+            Self::Log(usage) => usage,
             Self::Counter(usage) => usage,
             Self::Token(usage) => usage,
             Self::Leaky(usage) => usage,

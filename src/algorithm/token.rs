@@ -15,7 +15,7 @@
 //! and all are back after 60 s.
 
 use super::hiding::Track;
-use super::interface::{Algorithm, Placement, Surplus, add_units};
+use super::interface::{Algorithm, Placement, State, Surplus, add_units};
 use super::rule::{Numbers, Period, most_tokens};
 use crate::error::Result;
 use crate::stored::{Draft, Fields, Put, ensure_intact};
@@ -32,10 +32,6 @@ pub struct Tokens {
 }
 
 impl Tokens {
-    pub(super) fn new(numbers: Numbers, period: Span) -> Self {
-        Self { numbers, period, is_running: false, start: Instant::EPOCH, used: 0 }
-    }
-
     fn deepest(&self) -> u64 {
         most_tokens(self.numbers.rate, self.period).min(MAX_IN_USE)
     }
@@ -106,13 +102,20 @@ impl Algorithm for Tokens {
     }
 }
 
-impl Track for Tokens {
+impl State<'_> for Tokens {
+    fn new(numbers: Numbers, period: Period) -> Self {
+        Self { numbers, period: period.length(), is_running: false, start: Instant::EPOCH, used: 0 }
+    }
+
+    #[inline(always)]
     fn read(period: Period, fields: &mut Fields) -> Result<Self> {
         let (numbers, start, used) = (Numbers::read(fields)?, fields.instant()?, fields.units()?);
         let tokens = Self { numbers, period: period.length(), is_running: true, start, used };
         ensure_intact(used <= tokens.deepest()).map(|()| tokens)
     }
+}
 
+impl Track for Tokens {
     fn cut_to(&mut self, units: u64) {
         self.used = self.used.min(units);
     }

@@ -1,6 +1,6 @@
 //! A limit's answer.
 
-use crate::units::Instant;
+use crate::units::{Instant, Span};
 
 /// The five fields of a reply.
 #[derive(Clone, Copy, Debug)]
@@ -29,6 +29,27 @@ pub enum Verdict {
 }
 
 impl Verdict {
+    /// The answer to a call that has room from `room_at` on, and will wait for up to `max_wait`. Under
+    /// `LEAKY`, the queue ahead of it is gone at `queue_end`. For either instant, `None` means now.
+    pub fn of(
+        room_at: Option<Instant>,
+        queue_end: Option<Option<Instant>>,
+        max_wait: Option<Span>,
+        now: Instant,
+    ) -> Self {
+        let (turn, accepted_from) = match (queue_end, max_wait) {
+            // A queue must have room now, and the turn comes when all ahead have left.
+            (Some(turn), _) => (turn, room_at),
+            (None, Some(_)) => (room_at, None),
+            (None, None) => (None, room_at),
+        };
+        let bookable_from = turn.zip(max_wait).map(|(turn, wait)| turn - wait);
+        match accepted_from.max(bookable_from) {
+            Some(later) if later > now => Self::Later(later),
+            _ => turn.map_or(Self::Now, Self::At),
+        }
+    }
+
     pub fn is_allowed(self) -> bool {
         matches!(self, Self::Now | Self::At(_))
     }

@@ -11,6 +11,7 @@ use crate::units::Instant;
 
 impl Module {
     /// Refunds, and the modes that follow up an earlier call, are not counted, but they can warn.
+    #[inline(always)]
     pub(super) fn count<A: AsRef<[u8]>>(
         &self,
         request: &Request<A>,
@@ -19,20 +20,18 @@ impl Module {
     ) {
         let counts = !request.op.follows_up() && !matches!(request.op, Op::Refund(_));
         let mut stats = self.stats.borrow_mut();
+        let mut has_unknown_units = false;
         for (charge @ &Charge { key, name, policy, .. }, result) in
             request.charges.iter().zip(results)
         {
-            for (limit, result) in charge.plan().iter().zip(&result.limits) {
+            has_unknown_units |= !charge.cost.named.is_empty()
+                && charge.cost.unknown_units(charge.plan()).next().is_some();
+            for (index, limit) in result.limits.iter().enumerate() {
                 if counts {
-                    stats.count_limit(result.kind, result.status);
+                    stats.count_limit(limit.kind, limit.status);
                 }
-                if let percent @ Some(_) = result.warned {
-                    let details = Details {
-                        rule: Some(limit_text(limit).clone()),
-                        percent,
-                        ..Details::default()
-                    };
-                    stats.send(Event::on(EventType::Warned, key.as_ref(), name, now).with(details));
+                if let Some(percent) = limit.warned {
+                    stats.send(warning(charge, index, percent, now));
                 }
             }
             if counts {
@@ -49,13 +48,7 @@ impl Module {
         if counts {
             stats.count_call(engine::status_of_call(results), now);
         }
-        if request
-            .charges
-            .iter()
-            .any(|charge| charge.cost.unknown_units(charge.plan()).next().is_some())
-        {
-            stats.oddities.unknown_units += 1;
-        }
+        stats.oddities.unknown_units += u64::from(has_unknown_units);
     }
 
     /// Counts a call of `RL.ACQUIRE` or `CL.THROTTLE`.
@@ -76,6 +69,13 @@ impl Module {
         );
         stats.count_call(status, now);
     }
+}
+
+#[cold]
+fn warning(charge: &Charge<impl AsRef<[u8]>>, limit: usize, percent: u8, now: Instant) -> Event {
+    let rule = Some(limit_text(&charge.plan()[limit]).clone());
+    let details = Details { rule, percent: Some(percent), ..Details::default() };
+    Event::on(EventType::Warned, charge.key.as_ref(), charge.name, now).with(details)
 }
 
 /// Which limit refused, or would have.

@@ -84,6 +84,7 @@ pub fn decide<C: Client, T>(
 }
 
 /// Tells the clients that are held on the call's keys of a ban, a cancellation or new room.
+#[inline(always)]
 fn tell_waiters<C: Client>(client: &C, request: &Request<C::Arg>, results: &[KeyResult]) {
     for (Charge { key, departed, .. }, result) in request.charges.iter().zip(results) {
         if !departed.is_empty() {

@@ -15,7 +15,8 @@ use super::open::{Demand, Effect, Gauge, OpenKey, Paid, place_verdict};
 use super::request::{Charge, Cost, Idempotency, Op, Request};
 use super::result::KeyResult;
 use super::settle::{extend, settle};
-use crate::account::{Account, Assignment, Charged, Draw, MAX_LIMITS, Receipt};
+use super::shortcut;
+use crate::account::{Account, Assignment, Charged, Draw, Draws, MAX_LIMITS, Receipt};
 use crate::algorithm::{Terms, Verdict};
 use crate::error::{Error, Result};
 use crate::keyspace::{Key, Keyspace, MAX_KEYS, Write};
@@ -24,17 +25,21 @@ use crate::units::{Instant, Span};
 /// Buffers that are kept between calls.
 pub struct Workspace {
     pub writes: [Write; MAX_KEYS],
-    results: Vec<KeyResult>,
+    results: [KeyResult; MAX_KEYS],
 }
 
 impl Default for Workspace {
     #[cold]
     fn default() -> Self {
-        Self { writes: array::from_fn(|_| Write::default()), results: Vec::new() }
+        Self {
+            writes: array::from_fn(|_| Write::default()),
+            results: array::from_fn(|_| KeyResult::default()),
+        }
     }
 }
 
 /// Decides `request`, commits it unless it is a peek, and returns a result for each key.
+#[inline(always)]
 pub fn run<'w, K: Keyspace>(
     keyspace: &mut K,
     request: &Request<K::Arg>,
@@ -42,13 +47,24 @@ pub fn run<'w, K: Keyspace>(
     Workspace { writes, results }: &'w mut Workspace,
 ) -> Result<&'w [KeyResult]> {
     request.check()?;
-    results.clear();
+    let results = &mut results[..request.charges.len()];
     if request.peek {
         keyspace.read(request.keys(), |keys| decide(request, keys, now, results, &mut []))?;
     } else {
         let writes = &mut writes[..request.charges.len()];
         let committed = keyspace.update(request.keys(), writes, |keys, writes| {
-            decide(request, keys, now, results, writes)
+            if shortcut::decide(request, keys, now, results, writes).is_none() {
+                writes.iter_mut().for_each(Write::clear);
+                return decide(request, keys, now, results, writes);
+            }
+            if cfg!(debug_assertions) {
+                let mut expected: (Vec<_>, Vec<_>) =
+                    keys.iter().map(|_| Default::default()).unzip();
+                decide(request, keys, now, &mut expected.0, &mut expected.1)
+                    .expect("the shortcut passed");
+                shortcut::verify((results, writes), (&expected.0, &expected.1));
+            }
+            Ok(())
         });
         writes.iter_mut().for_each(Write::clear);
         committed?;
@@ -56,12 +72,13 @@ pub fn run<'w, K: Keyspace>(
     Ok(results)
 }
 
-/// Fills in a result for each key, and each of `writes`.
+/// Fills in each of `results` and `writes`.
+#[inline(never)] // Its large frame would slow the shortcut.
 fn decide<A>(
     request: &Request<A>,
     keys: &[impl Key],
     now: Instant,
-    results: &mut Vec<KeyResult>,
+    results: &mut [KeyResult],
     writes: &mut [Write],
 ) -> Result<()> {
     let at = |index| move |error| request.locate(error, index);
@@ -90,7 +107,6 @@ fn decide<A>(
     let overrides =
         matches!(request.op, Op::Force | Op::Refund(_)) && !waits_for_own_turn(open_keys, now);
     let goes = verdict.is_allowed() || overrides;
-    let is_rationed = request.batch.is_some_and(|batch| batch.is_rationed);
 
     for (index, key) in open_keys.iter_mut().enumerate() {
         let effect = match request.op {
@@ -99,12 +115,11 @@ fn decide<A>(
             _ if goes => charge(key, verdict.turn(), request),
             _ => Ok(refuse(key, verdict, request)),
         };
-        let mut result = KeyResult::new(key, effect.map_err(at(index))?, request);
+        results[index].describe(key, effect.map_err(at(index))?, request);
         if let Some(write) = writes.get_mut(index) {
-            key.account.draft(write, is_rationed).map_err(at(index))?;
-            result.bytes_written = write.size();
+            key.account.draft(write, request.is_rationed()).map_err(at(index))?;
+            results[index].bytes_written = write.size();
         }
-        results.push(result);
     }
     Ok(())
 }
@@ -179,7 +194,7 @@ fn price<A>(key: &mut OpenKey, cost: &Cost, request: &Request<A>) -> Result<()> 
             // Work of any size takes one place.
             _ if limit.is_lease() => takes.into(),
             None => key.granted,
-            Some(_) => cost.stated_for(limit).unwrap_or(0),
+            Some(_) => cost.of(limit),
         };
         match (demand.gauge, demand.paid.map(|paid| paid.charged)) {
             (Gauge::Leases, _) if takes && request.idempotency.is_none() && !request.peek => {
@@ -299,7 +314,7 @@ fn charge<A>(key: &mut OpenKey, turn: Option<Instant>, request: &Request<A>) -> 
     let (now, account) = (key.account.now, &mut key.account);
     // A shadow that is new to the id can't be charged at a turn that it had no say in.
     let repeats_turn = key.demands.iter().any(|demand| demand.repeats_turn_after(now));
-    let (mut charges, mut draws) = (ArrayVec::<_, MAX_LIMITS>::new(), Vec::new());
+    let (mut charges, mut draws) = (ArrayVec::<_, MAX_LIMITS>::new(), Draws::new());
     for demand in key.demands.iter_mut().filter(|demand| demand.paid.is_none()) {
         let (Gauge::Meter(meter), false) = (demand.gauge, demand.is_skipped || repeats_turn) else {
             continue;
@@ -315,7 +330,7 @@ fn charge<A>(key: &mut OpenKey, turn: Option<Instant>, request: &Request<A>) -> 
                 let (charged, drawn) =
                     demand.charge(account, meter, demand.cost, turn.max(own.turn()))?;
                 charges.push((meter, Some(charged)));
-                draws.extend(drawn);
+                draws.extend_from_slice(&drawn);
             }
         }
     }

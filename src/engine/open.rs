@@ -2,7 +2,7 @@
 
 use arrayvec::ArrayVec;
 
-use crate::account::{Account, Charged, Cover, Draw, Found, Id, Limit, MAX_LIMITS};
+use crate::account::{Account, Charged, Cover, Draws, Found, Id, Limit, MAX_LIMITS};
 use crate::algorithm::{Anchor, Terms, Verdict};
 use crate::error::Result;
 use crate::units::{Instant, Span};
@@ -83,7 +83,7 @@ impl<'a> Demand<'a> {
         meter: usize,
         units: u64,
         turn: Option<Instant>,
-    ) -> Result<(Charged, Vec<Draw>)> {
+    ) -> Result<(Charged, Draws)> {
         let (draws, credited) =
             (account.draw(self.limit, meter, self.cost, self.cover), self.cover.credited());
         let (mut at, meter) = (turn.unwrap_or(account.now), &mut account.meters[meter]);
@@ -128,8 +128,9 @@ impl Paid {
 }
 
 /// What a call did to a key, beyond its limits' verdicts.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub enum Effect {
+    #[default]
     None,
     /// It was allowed only because all of it had been charged before.
     Repeated,

@@ -155,6 +155,11 @@ impl Cost<'_> {
         self.named.iter().find(|(name, _)| *name == unit.as_bytes()).map(|(_, count)| *count)
     }
 
+    /// The count for `limit`. A plain count that is left out is 1, and a named one 0.
+    pub(super) fn of(&self, limit: &Limit) -> u64 {
+        self.stated_for(limit).unwrap_or(limit.unit.is_none().into())
+    }
+
     /// The units that it names, and that no limit of `plan` counts.
     pub fn unknown_units(&self, plan: &[Limit]) -> impl Iterator<Item = &[u8]> {
         let names = self.named.iter().map(|(name, _)| *name);
@@ -167,6 +172,10 @@ impl Cost<'_> {
 impl<'a, A> Request<'a, A> {
     pub fn id(&self) -> Option<Id> {
         self.idempotency.map(|given| given.id)
+    }
+
+    pub(super) fn is_rationed(&self) -> bool {
+        self.batch.is_some_and(|batch| batch.is_rationed)
     }
 
     /// The keys to open. A plan with no name, whose limits are all 0, refuses whatever its key holds,

@@ -1,13 +1,13 @@
 //! What the engine tells of a call, for the reply and for the statistics.
 
 use std::cmp::Reverse;
-
-use smallvec::SmallVec;
+use std::mem;
+use std::ops::Range;
 
 use super::open::{Demand, Effect, Gauge, OpenKey};
 use super::request::{Op, Request};
-use crate::account::{Account, Leases};
-use crate::algorithm::{Kind, Outcome, Verdict};
+use crate::account::{Account, Leases, Limit};
+use crate::algorithm::{Kind, Outcome, Terms, Verdict};
 use crate::units::{Instant, Span};
 
 /// How a limit, a key or a call is counted, in order of gravity.
@@ -59,6 +59,37 @@ pub struct LimitResult {
 }
 
 impl LimitResult {
+    const BLANK: Self = Self {
+        outcome: Outcome::CLOSED,
+        status: Status::Allowed,
+        kind: Kind::Gcra,
+        shadow: false,
+        cost: 0,
+        own_verdict: Verdict::Now,
+        credit: 0,
+        warned: None,
+        period: Span::ZERO,
+        next_at: None,
+    };
+
+    pub(super) fn of(limit: &Limit, cost: u64, outcome: Outcome) -> Self {
+        let (status, own_verdict) = (Status::of(outcome.verdict), outcome.verdict);
+        let (kind, shadow) = (limit.rule.kind, limit.shadow);
+        Self { outcome, status, kind, shadow, cost, own_verdict, ..Self::BLANK }
+    }
+
+    /// Without a `window` in progress, the period is that of the one which a call would open.
+    pub(super) fn add_detail(
+        &mut self,
+        next_at: Option<Instant>,
+        window: Option<Range<Instant>>,
+        terms: Terms,
+        now: Instant,
+    ) {
+        let window = window.unwrap_or_else(|| terms.window(now));
+        (self.next_at, self.period) = (next_at, window.end.since(window.start));
+    }
+
     /// Reads a limit's balance, after the charge.
     fn new<A>(demand: &Demand, account: &Account, request: &Request<A>) -> Self {
         let (limit, verdict, size) = (demand.limit, demand.verdict, demand.limit.size());
@@ -76,30 +107,20 @@ impl LimitResult {
             }
             Gauge::Closed => (0, None),
         };
-        let (mut window, mut next_at) = (None, None);
+        let mut result =
+            Self::of(limit, demand.cost, Outcome { verdict, limit: size, remaining, reset_at });
+        (result.credit, result.warned) = (account.credit(limit), demand.warned);
         if request.detail.is_some() {
-            match demand.gauge {
+            let (next_at, window) = match demand.gauge {
                 Gauge::Meter(meter) => {
                     let (meter, next) = (&account.meters[meter], account.meters[meter].room() + 1);
-                    (window, next_at) =
-                        (meter.window(), (next <= size).then(|| meter.room_at(next)).flatten());
+                    ((next <= size).then(|| meter.room_at(next)).flatten(), meter.window())
                 }
-                _ => next_at = (size - remaining).checked_sub(1).and_then(leases_down_to),
-            }
-            window = window.or_else(|| Some(demand.terms.window(account.now)));
+                _ => ((size - remaining).checked_sub(1).and_then(leases_down_to), None),
+            };
+            result.add_detail(next_at, window, demand.terms, account.now);
         }
-        Self {
-            outcome: Outcome { verdict, limit: size, remaining, reset_at },
-            status: Status::of(verdict),
-            kind: limit.rule.kind,
-            shadow: limit.shadow,
-            cost: demand.cost,
-            own_verdict: verdict,
-            credit: account.credit(limit),
-            warned: demand.warned,
-            period: window.map_or(Span::ZERO, |window| window.end.since(window.start)),
-            next_at,
-        }
+        result
     }
 
     /// Shows the balance of a key that is banned `until` then.
@@ -112,18 +133,23 @@ impl LimitResult {
 
     /// The limit that sorts first decides. It is, in this order: enforced; refused; waiting longest;
     /// or, if none waits, the one with the least `room`.
-    fn rank<R: Ord>(&self, now: Instant, room: R) -> impl Ord + use<R> {
-        let verdict = self.outcome.verdict;
-        let wait = Reverse(verdict.wait_ms(now).unwrap_or(u64::MAX));
-        (self.shadow, verdict.is_allowed(), wait, (verdict == Verdict::Now).then_some(room))
+    fn rank(&self, now: Instant, room: impl FnOnce() -> u64) -> (u8, u64) {
+        let (class, place) = match self.outcome.verdict {
+            Verdict::Now => (2, room()),
+            verdict => (
+                u8::from(verdict.is_allowed()),
+                u64::MAX - verdict.wait_ms(now).unwrap_or(u64::MAX),
+            ),
+        };
+        (u8::from(self.shadow) * 3 + class, place)
     }
 }
 
 /// What became of one key.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct KeyResult {
     /// One for each limit of the plan.
-    pub limits: SmallVec<[LimitResult; 3]>,
+    pub limits: Vec<LimitResult>,
     /// The index of the limit that gives the key's five fields.
     pub deciding: usize,
     pub status: Status,
@@ -138,11 +164,42 @@ pub struct KeyResult {
 }
 
 impl KeyResult {
-    pub(super) fn new<A>(key: &OpenKey, effect: Effect, request: &Request<A>) -> Self {
-        let (now, ban) = (key.account.now, key.account.banned_until());
-        let (mut limits, mut status) = (SmallVec::<[LimitResult; 3]>::new(), Status::Allowed);
-        for demand in &key.demands {
-            let mut limit = LimitResult::new(demand, &key.account, request);
+    /// Forgets the last call, and returns room for so many `limits`, each of which must be filled in.
+    #[inline(always)]
+    pub(super) fn start(&mut self, limits: usize) -> &mut [LimitResult] {
+        *self = Self { limits: mem::take(&mut self.limits), ..Self::default() };
+        if self.limits.len() != limits {
+            self.limits.resize(limits, LimitResult::BLANK);
+        }
+        &mut self.limits
+    }
+
+    /// Works out the key's status, and which limit decides.
+    #[inline(always)]
+    pub(super) fn sum_up(&mut self, now: Instant) {
+        const COSTS_NOTHING: u64 = 1 << 63;
+
+        // Of limits that go now, one that costs something and has room for the fewest such calls.
+        let rank = |limit: &LimitResult| {
+            let remaining = limit.outcome.remaining;
+            limit.rank(now, || {
+                remaining.checked_div(limit.cost).unwrap_or(COSTS_NOTHING + remaining)
+            })
+        };
+        let (mut first, is_alone) = ((u8::MAX, 0), self.limits.len() == 1);
+        for (index, limit) in self.limits.iter().enumerate() {
+            self.status = self.status.max(limit.status);
+            if !is_alone && rank(limit) < first {
+                (first, self.deciding) = (rank(limit), index);
+            }
+        }
+    }
+
+    /// Fills it in for a `key` that the call has been through.
+    pub(super) fn describe<A>(&mut self, key: &OpenKey, effect: Effect, request: &Request<A>) {
+        let (ban, mut status) = (key.account.banned_until(), Status::Allowed);
+        for (limit, demand) in self.start(key.demands.len()).iter_mut().zip(&key.demands) {
+            *limit = LimitResult::new(demand, &key.account, request);
             if let Some(until) = ban.filter(|_| demand.gauge != Gauge::Closed) {
                 limit.hide_balance(until);
                 if let Effect::Banned(_) = effect {
@@ -157,36 +214,23 @@ impl KeyResult {
                 (limit.outcome.verdict, limit.status) =
                     (Verdict::Now, limit.status.min(Status::Shadowed));
             }
-            status = status.max(limit.status);
-            limits.push(limit);
         }
-        let cause = match request.op.follows_up() {
+        (self.status, self.effect) = (status, effect);
+        self.sum_up(key.account.now);
+        self.cause = match request.op.follows_up() {
             _ if key.is_settled() => Some(Cause::SettledId),
             true => key.prior.is_empty().then_some(Cause::UnknownId),
             false => ban.map(|_| Cause::Ban),
         };
-        let refusers = || {
-            key.demands.iter().filter(|demand| !demand.limit.shadow && !demand.verdict.is_allowed())
-        };
-        // Of limits that go now, one that costs something and has room for the fewest such calls.
-        let rank = |limit: &LimitResult| {
-            limit.rank(now, (limit.cost == 0, limit.outcome.remaining / limit.cost.max(1)))
-        };
-        Self {
-            deciding: (1..limits.len()).fold(0, |best, next| {
-                if rank(&limits[next]) < rank(&limits[best]) { next } else { best }
-            }),
-            limits,
-            status,
-            cause,
-            lacks_only_place: status == Status::Limited
-                && cause.is_none()
-                && refusers().all(|demand| demand.gauge == Gauge::Leases),
-            receipts_dropped: key.account.receipts_dropped,
-            granted: if let Op::Refund(_) = request.op { 0 } else { key.granted },
-            effect,
-            bytes_written: 0,
-        }
+        let mut refusers = key
+            .demands
+            .iter()
+            .filter(|demand| !demand.limit.shadow && !demand.verdict.is_allowed());
+        self.lacks_only_place = self.status == Status::Limited
+            && self.cause.is_none()
+            && refusers.all(|demand| demand.gauge == Gauge::Leases);
+        self.receipts_dropped = key.account.receipts_dropped;
+        self.granted = if let Op::Refund(_) = request.op { 0 } else { key.granted };
     }
 
     pub fn deciding(&self) -> &LimitResult {
@@ -235,7 +279,7 @@ impl KeyResult {
 pub fn deciding_key(results: &[KeyResult], now: Instant) -> usize {
     let rank = |index: &usize| {
         let limit = results[*index].deciding();
-        limit.rank(now, limit.outcome.remaining)
+        limit.rank(now, || limit.outcome.remaining)
     };
     if results.len() == 1 { 0 } else { (0..results.len()).min_by_key(rank).unwrap_or(0) }
 }

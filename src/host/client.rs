@@ -70,6 +70,7 @@ impl Client for Call<'_> {
         self.refuse_booked(key, Some(id), None);
     }
 
+    #[inline(always)]
     fn departed(&self, key: &Arg) -> Vec<Id> {
         let queue = self.host.waiting.borrow();
         if queue.has_departed() {

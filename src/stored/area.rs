@@ -30,17 +30,21 @@ impl<'a> Area<'a> {
     }
 
     /// The little-endian integer of up to 8 bytes at `offset`.
+    #[inline(always)]
     pub(super) fn get(&self, offset: usize, width: usize) -> u64 {
         low_bytes(self.word(offset), width)
     }
 
     /// The 8 bytes at `offset`, or as many as the value has.
+    #[inline(always)]
     fn word(&self, offset: usize) -> u64 {
         let rest = &self.value[self.offset + offset..];
-        match (rest.first_chunk(), self.value.last_chunk()) {
-            (Some(bytes), _) => u64::from_le_bytes(*bytes),
-            (_, Some(last)) => u64::from_le_bytes(*last).unbounded_shr(8 * (8 - rest.len() as u32)),
-            (None, None) => 0,
+        match rest.first_chunk() {
+            Some(bytes) => u64::from_le_bytes(*bytes),
+            None => {
+                let last = self.value.last_chunk().map_or(0, |last| u64::from_le_bytes(*last));
+                last.unbounded_shr(8 * (8 - rest.len() as u32))
+            }
         }
     }
 }

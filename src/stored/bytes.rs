@@ -11,18 +11,23 @@ pub trait Put {
 
     fn byte(&mut self, byte: u8) -> &mut Self;
 
-    fn number(&mut self, number: u64) -> &mut Self {
-        self.long_number(number.into())
-    }
-
     /// In LEB128: seven bits to a byte, and the top bit says "more".
     #[inline(always)]
-    fn long_number(&mut self, mut number: u128) -> &mut Self {
+    fn number(&mut self, mut number: u64) -> &mut Self {
         while number >= 0x80 {
             self.byte(number as u8 | 0x80);
             number >>= 7;
         }
         self.byte(number as u8)
+    }
+
+    #[inline(always)]
+    fn long_number(&mut self, mut number: u128) -> &mut Self {
+        while number > u64::MAX.into() {
+            self.byte(number as u8 | 0x80);
+            number >>= 7;
+        }
+        self.number(number as u64)
     }
 
     fn text(&mut self, text: &[u8]) -> &mut Self {

@@ -52,6 +52,8 @@ pub struct Fields<'a> {
 }
 
 impl<'a> Fields<'a> {
+    pub const NONE: Self = Self { value: &[], rest: &[] };
+
     /// The fields that `area` holds.
     pub fn within(&self, area: Area<'a>) -> Self {
         Self { rest: area.bytes(), ..*self }
@@ -67,6 +69,20 @@ impl<'a> Fields<'a> {
         self.rest.first() == Some(&expected) && self.byte().is_ok()
     }
 
+    /// Likewise for several bytes.
+    #[inline(always)]
+    pub fn skip_all(&mut self, expected: &[u8]) -> bool {
+        // They are so few that a loop beats a call of `memcmp`.
+        let found = expected.len() <= self.rest.len()
+            && expected.iter().zip(self.rest).all(|(a, b)| a == b);
+        found && self.bytes(expected.len()).is_ok()
+    }
+
+    /// Whether no record follows.
+    pub fn is_at_end(&self) -> bool {
+        matches!(self.rest, [] | [0, ..])
+    }
+
     /// The first byte of the next record, unless the head ends here.
     pub fn next_record(&mut self) -> Result<Option<u8>> {
         match self.rest {
@@ -80,6 +96,7 @@ impl<'a> Fields<'a> {
         }
     }
 
+    #[inline(always)]
     pub fn byte(&mut self) -> Result<u8> {
         self.rest.split_off_first().copied().ok_or_else(Error::damaged)
     }
@@ -122,14 +139,16 @@ impl<'a> Fields<'a> {
     /// Up to 63 bits of LEB128, and whether more follow.
     #[inline(always)]
     fn nine_bytes(&mut self) -> Result<(u64, bool)> {
-        let mut number = 0;
+        let (mut number, mut rest) = (0, self.rest);
         for index in 0..9 {
-            let byte = self.byte()?;
+            let byte = *rest.split_off_first().ok_or_else(Error::damaged)?;
             number |= u64::from(byte & 0x7F) << (7 * index);
             if byte < 0x80 {
+                self.rest = rest;
                 return Ok((number, false));
             }
         }
+        self.rest = rest;
         Ok((number, true))
     }
 

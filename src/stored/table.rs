@@ -37,24 +37,42 @@ pub struct Layout {
 
 impl Layout {
     pub fn new(widths: impl IntoIterator<Item = usize>, is_tagged: bool) -> Self {
-        let (mut offsets, mut end) = (SmallVec::from_slice(&[0]), 0);
-        for width in widths {
-            end += width as u16;
-            offsets.push(end);
+        let ends = widths.into_iter().scan(0, |end, width| {
+            *end += width as u16;
+            Some(*end)
+        });
+        Self { offsets: [0].into_iter().chain(ends).collect(), is_tagged }
+    }
+
+    /// Reads the widths of so many fields, two to a byte.
+    #[inline(always)]
+    fn read(fields: &mut Fields, count: usize, is_tagged: bool) -> Result<Self> {
+        let widths = fields.bytes(count.div_ceil(2))?;
+        let (mut offsets, mut end, mut widest) = (SmallVec::from_buf([0; 24]), 0, 0);
+        offsets.resize(count + 1, 0);
+        for (field, offset) in offsets[1..].iter_mut().enumerate() {
+            let width = u16::from(widths[field / 2] >> (field % 2 * 4) & 0xF);
+            (end, widest) = (end + width, widest.max(width));
+            *offset = end;
         }
-        Self { offsets, is_tagged }
+        ensure_intact(widest <= 8).map(|()| Self { offsets, is_tagged })
     }
 
     fn fields(&self) -> usize {
         self.offsets.len() - 1
     }
 
-    fn width(&self, field: usize) -> usize {
-        if let Some(&[start, end]) = self.offsets.get(field..field + 2) {
-            usize::from(end - start)
-        } else {
-            0
+    /// Where a field starts in a row, and its width.
+    #[inline(always)]
+    fn place(&self, field: usize) -> (usize, usize) {
+        match self.offsets.get(field..field + 2) {
+            Some(&[start, end]) => (start.into(), (end - start).into()),
+            _ => (0, 0),
         }
+    }
+
+    fn width(&self, field: usize) -> usize {
+        self.place(field).1
     }
 
     pub fn row_bytes(&self) -> usize {
@@ -66,21 +84,29 @@ impl Layout {
         area.len() / (self.row_bytes() + usize::from(self.is_tagged)).max(1)
     }
 
+    #[inline(always)]
     fn get(&self, row: Area, field: usize) -> u64 {
-        match self.offsets.get(field..field + 2) {
-            Some(&[start, end]) => row.get(start.into(), (end - start).into()),
-            _ => 0,
-        }
+        let (start, width) = self.place(field);
+        row.get(start, width)
+    }
+
+    /// Whether every value of `row` fits its field.
+    fn holds(&self, row: &[u64]) -> bool {
+        let (own, others) = row.split_at(row.len().min(self.fields()));
+        let mut fields = own.iter().zip(self.offsets.windows(2));
+        fields.all(|(value, ends)| value.unbounded_shr(8 * u32::from(ends[1] - ends[0])) == 0)
+            && others.iter().all(|value| *value == 0)
     }
 
     fn encode(&self, row: &[u64], out: &mut Vec<u8>) {
-        let start = out.len();
+        let (start, len) = (out.len(), self.row_bytes());
+        out.resize(start + len + 8, 0);
+        let bytes = &mut out[start..];
         for (value, offset) in row.iter().zip(&self.offsets) {
             // Each value is written whole, and the next overwrites its high bytes, which are 0.
-            out.truncate(start + usize::from(*offset));
-            out.extend_from_slice(&value.to_le_bytes());
+            bytes[usize::from(*offset)..][..8].copy_from_slice(&value.to_le_bytes());
         }
-        out.resize(start + self.row_bytes(), 0);
+        out.truncate(start + len);
     }
 }
 
@@ -92,6 +118,7 @@ pub struct Table<'a> {
     layout: Layout,
     area: Area<'a>,
     capacity: usize,
+    row_bytes: usize,
     journal: Area<'a>,
     /// The place of the journal's first row, and how many it has.
     journal_place: usize,
@@ -108,6 +135,7 @@ pub struct Table<'a> {
 impl<'a> Table<'a> {
     pub fn new(layout: Layout) -> Self {
         Self {
+            row_bytes: layout.row_bytes(),
             layout,
             area: Area::EMPTY,
             capacity: 0,
@@ -124,6 +152,7 @@ impl<'a> Table<'a> {
     }
 
     /// `len` rows from the place `oldest` of `area` on, except that the newest are in `journal`.
+    #[inline(always)]
     pub fn of(
         layout: Layout,
         area: Area<'a>,
@@ -149,6 +178,7 @@ impl<'a> Table<'a> {
     }
 
     /// Reads a table of so many `columns`, which has room for at most `most` rows.
+    #[inline(always)]
     pub fn read(
         fields: &mut Fields<'a>,
         columns: usize,
@@ -156,12 +186,8 @@ impl<'a> Table<'a> {
         most: usize,
     ) -> Result<Self> {
         let (oldest, len) = (fields.number()? as usize, fields.number()? as usize);
-        let (in_journal, widths) =
-            (usize::from(fields.byte()?), fields.bytes(columns.div_ceil(2))?);
-        let widths =
-            (0..columns).map(|field| usize::from(widths[field / 2] >> (field % 2 * 4) & 0xF));
-        ensure_intact(widths.clone().all(|width| width <= 8))?;
-        let layout = Layout::new(widths, is_tagged);
+        let (in_journal, layout) =
+            (usize::from(fields.byte()?), Layout::read(fields, columns, is_tagged)?);
         let (journal, area) =
             (fields.inline_area(in_journal * layout.row_bytes())?, fields.area()?);
         ensure_intact(layout.capacity(area) <= most)?;
@@ -194,13 +220,15 @@ impl<'a> Table<'a> {
 
     #[inline(always)]
     fn stored_row(&self, position: usize) -> Area<'a> {
-        let (place, len) = (position % self.capacity, self.layout.row_bytes());
-        match (place + self.capacity - self.journal_place) % self.capacity {
+        let (place, len) = (position % self.capacity, self.row_bytes);
+        let lap = if place < self.journal_place { self.capacity } else { 0 };
+        match place + lap - self.journal_place {
             index if index < self.in_journal => self.journal.part(index * len, len),
             _ => self.area.part(place * len, len),
         }
     }
 
+    #[inline(never)]
     fn search_changed(&self, position: usize) -> std::result::Result<usize, usize> {
         self.changed.binary_search_by_key(&position, |(position, _)| *position)
     }
@@ -208,12 +236,16 @@ impl<'a> Table<'a> {
     #[inline(always)]
     fn changed_row(&self, index: usize) -> Option<&Row> {
         debug_assert!(index < self.len);
-        if self.changed.is_empty() {
-            return None;
+        // Most calls change no row but the newest.
+        match self.changed.front() {
+            Some((first, _)) if *first <= self.first + index => {
+                self.search_changed(self.first + index).ok().map(|found| &self.changed[found].1)
+            }
+            _ => None,
         }
-        self.search_changed(self.first + index).ok().map(|found| &self.changed[found].1)
     }
 
+    #[inline(always)]
     pub fn get(&self, index: usize, field: usize) -> u64 {
         match self.changed_row(index) {
             Some(row) => row.get(field).copied().unwrap_or(0),
@@ -221,54 +253,71 @@ impl<'a> Table<'a> {
         }
     }
 
-    pub fn row(&self, index: usize) -> Row {
-        self.changed_row(index).cloned().unwrap_or_else(|| {
-            let stored = self.stored_row(self.first + index);
-            (0..self.layout.fields()).map(|field| self.layout.get(stored, field)).collect()
-        })
-    }
-
-    /// One field of every row. For a long table this is ten times faster than [`Self::get`].
-    pub fn column(&self, field: usize) -> Vec<u64> {
-        let (width, step) = (self.layout.width(field), self.layout.row_bytes());
-        let mut values = vec![0; self.capacity.max(self.len)];
-        if self.capacity > 0 && width > 0 {
-            let (ring, offset) =
-                (&mut values[..self.capacity], usize::from(self.layout.offsets[field]));
-            for (place, value) in ring.iter_mut().enumerate() {
-                *value = self.area.get(place * step + offset, width);
+    /// Some `fields` of a row, each given with its place.
+    #[inline(always)]
+    fn some_of<const N: usize>(
+        &self,
+        index: usize,
+        fields: [(usize, (usize, usize)); N],
+    ) -> [u64; N] {
+        let mut values = [0; N];
+        if let Some(row) = self.changed_row(index) {
+            for (value, (field, _)) in values.iter_mut().zip(fields) {
+                *value = row.get(field).copied().unwrap_or(0);
             }
-            for index in 0..self.in_journal {
-                let place = (self.journal_place + index) % self.capacity;
-                ring[place] = self.journal.get(index * step + offset, width);
+        } else {
+            let row = self.stored_row(self.first + index);
+            for (value, (_, (start, width))) in values.iter_mut().zip(fields) {
+                *value = row.get(start, width);
             }
-            ring.rotate_left(self.first % self.capacity);
-        }
-        values.truncate(self.len);
-        for (position, row) in &self.changed {
-            values[position - self.first] = row.get(field).copied().unwrap_or(0);
         }
         values
     }
 
+    /// These `fields` of every row.
+    #[inline(always)]
+    pub fn select<const N: usize>(
+        &self,
+        fields: [usize; N],
+    ) -> impl ExactSizeIterator<Item = [u64; N]> {
+        let fields = fields.map(|field| (field, self.layout.place(field)));
+        (0..self.len).map(move |index| self.some_of(index, fields))
+    }
+
+    pub fn row(&self, index: usize) -> Row {
+        self.changed_row(index).cloned().unwrap_or_else(|| {
+            let stored = self.stored_row(self.first + index);
+            let mut row = Row::from_elem(0, self.layout.fields());
+            for (value, ends) in row.iter_mut().zip(self.layout.offsets.windows(2)) {
+                *value = stored.get(ends[0].into(), (ends[1] - ends[0]).into());
+            }
+            row
+        })
+    }
+
     /// The rows of a tagged table whose first field is `value`, in order.
     pub fn find(&self, value: u64) -> SmallVec<[usize; 2]> {
-        let is_there = |place: &usize| {
-            self.layout.get(self.area.part(place * self.layout.row_bytes(), 0), 0) == value
-        };
-        let tagged = memchr::memchr_iter(value as u8, self.tags()).filter(is_there);
-        let stored = tagged.chain(self.journal_places()).map(|place| self.index_at(place));
-        let changed = self.changed.iter().map(|(position, _)| position - self.first);
-        let is_match = |index: &usize| *index < self.len && self.get(*index, 0) == value;
-        let mut found: SmallVec<_> = stored.chain(changed).filter(is_match).collect();
-        found.sort_unstable();
-        found.dedup();
+        let ring =
+            memchr::memchr_iter(value as u8, self.tags()).map(|place| (place, self.area, place));
+        let journal = self.journal_places().zip(0..).map(|(place, row)| (place, self.journal, row));
+        let mut found = SmallVec::<[usize; 2]>::new();
+        ring.chain(journal).for_each(|(place, area, row)| {
+            if self.layout.get(area.part(row * self.row_bytes, 0), 0) == value {
+                found.push(self.index_at(place));
+            }
+        });
+        self.changed.iter().for_each(|(position, _)| found.push(position - self.first));
+        if !found.is_empty() {
+            found.retain(|index| *index < self.len && self.get(*index, 0) == value);
+            found.sort_unstable();
+            found.dedup();
+        }
         found
     }
 
     fn tags(&self) -> &'a [u8] {
         let len = if self.layout.is_tagged { self.capacity } else { 0 };
-        &self.area.bytes()[self.capacity * self.layout.row_bytes()..][..len]
+        &self.area.bytes()[self.capacity * self.row_bytes..][..len]
     }
 
     fn journal_places(&self) -> impl Iterator<Item = usize> {
@@ -283,14 +332,13 @@ impl<'a> Table<'a> {
     pub fn set(&mut self, index: usize, row: Row) {
         let layout = self.next_layout.as_deref().unwrap_or(&self.layout);
         let needed = |field: usize| row.get(field).map_or(0, |value| width_of(*value));
-        if row
-            .iter()
-            .enumerate()
-            .any(|(field, value)| *value > 0 && width_of(*value) > layout.width(field))
-        {
+        if !layout.holds(&row) {
             let fields = 0..layout.fields().max(row.len());
             let widths = fields.map(|field| needed(field).max(layout.width(field)));
             self.next_layout = Some(Box::new(Layout::new(widths, layout.is_tagged)));
+        }
+        if self.changed.back().is_none_or(|(last, _)| *last < self.first + index) {
+            return self.changed.push_back((self.first + index, row));
         }
         match self.search_changed(self.first + index) {
             Ok(found) => self.changed[found].1 = row,
@@ -384,7 +432,7 @@ impl<'a> Table<'a> {
         stale.sort_unstable();
         stale.dedup();
 
-        let row_bytes = self.layout.row_bytes();
+        let row_bytes = self.row_bytes;
         let room = self.journal_rows(self.capacity, row_bytes);
         let newest =
             stale.iter().rev().zip((0..self.len).rev()).take_while(|(a, b)| *a == b).count();
@@ -428,7 +476,10 @@ impl<'a> Table<'a> {
 
 fn write_header(layout: &Layout, oldest: usize, len: usize, in_journal: usize, head: &mut Vec<u8>) {
     head.number(oldest as u64).number(len as u64).byte(in_journal as u8);
-    for field in (0..layout.fields()).step_by(2) {
-        head.byte((layout.width(field + 1) << 4 | layout.width(field)) as u8);
-    }
+    // Two widths to a byte.
+    let (offsets, last) = (&layout.offsets[..], layout.fields());
+    head.extend((0..last.div_ceil(2)).map(|pair| {
+        let [start, middle, end] = [0, 1, 2].map(|step| offsets[last.min(2 * pair + step)]);
+        ((end - middle) << 4 | (middle - start)) as u8
+    }));
 }

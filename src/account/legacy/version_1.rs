@@ -173,9 +173,12 @@ impl<'a> Version1State<'a> {
         let numbers = Numbers { limit, ..rule.numbers };
         let charges = match &self.detail {
             Detail::Entries(entries) => {
-                return Usage::Log(
-                    Log::with_entries(limit, length, self.since, (**entries).clone()).into(),
-                );
+                return Usage::Log(Log::with_entries(
+                    limit,
+                    length,
+                    self.since,
+                    (**entries).clone(),
+                ));
             }
             Detail::Level(level) => {
                 let drops = length.scale((level / ONE) as u64)

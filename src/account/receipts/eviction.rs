@@ -56,14 +56,15 @@ impl Receipts<'_> {
     /// are spare from now on.
     #[cold]
     fn rank_all(&mut self, count: usize, staying: &mut [u64]) -> (Vec<usize>, bool) {
-        let lapses = self.table.column(LAPSE);
-        let mut ranks: Vec<_> = lapses.iter().map(|lapse| self.rank(*lapse, 0)).collect();
+        let mut ranks: Vec<_> =
+            self.table.select([LAPSE]).map(|[lapse]| self.rank(lapse, 0)).collect();
         if ranks.iter().filter(|rank| **rank == 0).count() < count {
             staying.sort_unstable();
-            let (ids, turns) = (self.table.column(ID), self.table.column(TURN));
-            for (row, rank) in ranks.iter_mut().enumerate() {
-                let stays = staying.binary_search(&ids[row]).is_ok();
-                *rank = if stays { STAYS } else { self.rank(lapses[row], turns[row]) };
+            for (rank, [id, lapse, turn]) in
+                ranks.iter_mut().zip(self.table.select([ID, LAPSE, TURN]))
+            {
+                *rank =
+                    if staying.binary_search(&id).is_ok() { STAYS } else { self.rank(lapse, turn) };
             }
         }
         let alike_up_to = |least: Option<&u64>| least.map_or(0, |rank| self.as_soon_as(*rank));

@@ -10,7 +10,7 @@
 mod eviction;
 mod receipt;
 
-pub use receipt::{Charged, Draw, Id, Receipt};
+pub use receipt::{Charged, Draw, Draws, Id, Receipt};
 
 use super::leases::Leases;
 use crate::error::Result;
@@ -107,9 +107,8 @@ impl<'a> Receipts<'a> {
 
     /// How many are live, and how many of those have been settled.
     pub fn count(&self) -> (usize, usize) {
-        let mut live = self.table.column(LAPSE);
-        live.retain(|field| receipt::lapse(*field) > self.at);
-        (live.len(), live.iter().filter(|field| *field & SETTLED != 0).count())
+        let live = self.table.select([LAPSE]).filter(|[field]| receipt::lapse(*field) > self.at);
+        live.fold((0, 0), |(all, settled), [field]| (all + 1, settled + (field & SETTLED) as usize))
     }
 
     /// Adds the receipts of one call, and returns how many unsettled ones had to go early for them.
@@ -145,8 +144,8 @@ impl<'a> Receipts<'a> {
     /// Drops the receipts whose turn is after `now`, and returns them.
     pub(super) fn void_turns_after(&mut self, now: Instant) -> Vec<Receipt> {
         let (mut voided, mut last_lapse) = (Vec::new(), Instant::EPOCH);
-        let rows = self.table.column(TURN).into_iter().zip(self.table.column(LAPSE));
-        for (row, (turn, lapse)) in rows.enumerate() {
+        let rows: Vec<_> = self.table.select([TURN, LAPSE]).collect();
+        for (row, [turn, lapse]) in rows.into_iter().enumerate() {
             if turn <= now.micros() {
                 last_lapse = last_lapse.max(receipt::lapse(lapse));
             } else if receipt::lapse(lapse) > self.at {
@@ -161,14 +160,11 @@ impl<'a> Receipts<'a> {
     /// Notes that the meter of `column` no longer holds its charges, but for its tickets from that turn on.
     pub(super) fn forgive(&mut self, column: u8, first_ticket: Option<Instant>) {
         let start = FIRST_COLUMN + usize::from(column) * COLUMN_FIELDS;
-        let [units, turns, lapses] = [start, TURN, LAPSE].map(|field| self.table.column(field));
-        for row in 0..units.len() {
-            let is_open = lapses[row] & SETTLED == 0 && receipt::lapse(lapses[row]) > self.at;
-            if is_open
-                && units[row] > 1
-                && first_ticket.is_none_or(|first| turns[row] < first.micros())
-            {
-                self.table.set_field(row, start + OFF_METER, units[row] - 1);
+        let rows: Vec<_> = self.table.select([start, TURN, LAPSE]).collect();
+        for (row, [units, turn, lapse]) in rows.into_iter().enumerate() {
+            let is_open = lapse & SETTLED == 0 && receipt::lapse(lapse) > self.at;
+            if is_open && units > 1 && first_ticket.is_none_or(|first| turn < first.micros()) {
+                self.table.set_field(row, start + OFF_METER, units - 1);
             }
         }
     }
@@ -177,9 +173,9 @@ impl<'a> Receipts<'a> {
     pub(super) fn clear_column(&mut self, column: u8) {
         let field = FIRST_COLUMN + usize::from(column) * COLUMN_FIELDS;
         if self.table.width(field) > 0 {
-            let charged =
-                self.table.column(field).into_iter().enumerate().filter(|(_, units)| *units > 0);
-            charged.for_each(|(row, _)| self.table.set_field(row, field, 0));
+            let rows = self.table.select([field]).enumerate();
+            let charged: Vec<_> = rows.filter(|(_, [units])| *units > 0).collect();
+            charged.into_iter().for_each(|(row, _)| self.table.set_field(row, field, 0));
         }
     }
 }

@@ -14,6 +14,7 @@ use std::hash::Hasher;
 
 use arrayvec::ArrayVec;
 use siphasher::sip::SipHasher13;
+use smallvec::SmallVec;
 
 use crate::account::limit::MAX_LIMITS;
 use crate::stored::Row;
@@ -82,6 +83,8 @@ pub struct Draw {
     pub cost: u64,
 }
 
+pub type Draws = SmallVec<[Draw; 1]>;
+
 impl Receipt {
     pub fn new(id: Id, turn: Instant, granted: u64) -> Self {
         Self {
@@ -104,9 +107,13 @@ impl Receipt {
     }
 
     pub(super) fn to_row(&self) -> Row {
-        let mut row =
-            Row::from_slice(&[self.id.0, self.turn.micros(), self.lapse_field(), self.granted]);
-        row.extend(self.draw.map_or([0; 3], |Draw { grant, units, cost }| [grant, units, cost]));
+        let columns = self.charges.iter().map(|(column, _)| usize::from(*column) + 1).max();
+        let mut row = Row::from_elem(0, FIRST_COLUMN + columns.unwrap_or(0) * COLUMN_FIELDS);
+        let [grant, units, cost] =
+            self.draw.map_or([0; 3], |Draw { grant, units, cost }| [grant, units, cost]);
+        let own =
+            [self.id.0, self.turn.micros(), self.lapse_field(), self.granted, grant, units, cost];
+        row[..FIRST_COLUMN].copy_from_slice(&own);
         for (column, charged) in &self.charges {
             let fields = match *charged {
                 Some(Charged { units, at, off_meter }) => {
@@ -115,7 +122,6 @@ impl Receipt {
                 None => [1, 0, SKIPPED, 0],
             };
             let start = FIRST_COLUMN + usize::from(*column) * COLUMN_FIELDS;
-            row.resize(row.len().max(start + COLUMN_FIELDS), 0);
             row[start..][..COLUMN_FIELDS].copy_from_slice(&fields);
         }
         row

@@ -63,6 +63,7 @@ pub struct Series<'a> {
 
 impl<'a> Series<'a> {
     /// An empty series, with rows that are wide enough for entries `span` apart and so many `units`.
+    #[inline(always)]
     pub fn new(span: Span, units: u64, has_extra: bool) -> Self {
         let widths = [width_of(span.micros() | 1), width_of(units | 1)];
         let columns = widths.into_iter().chain([0, 0].into_iter().filter(|_| has_extra));
@@ -71,6 +72,7 @@ impl<'a> Series<'a> {
     }
 
     /// A series in one block.
+    #[inline(always)]
     pub fn of(table: Table<'a>, units: u64, base: u64, newest: Instant) -> Result<Self> {
         let (widths, has_extra) =
             ([TIME, TOTAL].map(|field| table.width(field)), table.columns() > 2);
@@ -86,6 +88,7 @@ impl<'a> Series<'a> {
     }
 
     /// What follows a series must start with a code, or it could be taken for [`code::BLOCKS`].
+    #[inline(always)]
     pub fn read(fields: &mut Fields<'a>, has_extra: bool) -> Result<Self> {
         let (units, base, newest) = (fields.units()?, fields.number()?, fields.instant()?);
         let table = Table::read(fields, if has_extra { 4 } else { 2 }, false, MAX_ENTRIES)?;
