@@ -10,6 +10,7 @@ use crate::units::Span;
 
 /// Decides a call and replies, at once or for `BLOCK` when it has waited. A `listed` reply has each
 /// key's fields too.
+#[inline(always)]
 pub fn serve<C: Client>(
     module: &Module,
     client: &mut C,

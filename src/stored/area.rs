@@ -3,48 +3,43 @@
 /// A run of a stored value's bytes.
 #[derive(Clone, Copy)]
 pub struct Area<'a> {
-    /// All of it, so that a whole word can be loaded at once.
-    value: &'a [u8],
-    pub(super) offset: usize,
+    /// From its start to the end of the value, so that a whole word can be loaded at once.
+    onward: &'a [u8],
     len: usize,
 }
 
 impl<'a> Area<'a> {
-    pub const EMPTY: Self = Self { value: &[], offset: 0, len: 0 };
+    pub const EMPTY: Self = Self { onward: &[], len: 0 };
 
     pub fn new(value: &'a [u8], offset: usize, len: usize) -> Self {
-        Self { value, offset, len }
+        Self { onward: &value[offset..], len }
     }
 
     pub fn len(&self) -> usize {
         self.len
     }
 
+    /// Where it starts in its value, which has so many bytes.
+    pub(super) fn offset(&self, value_len: usize) -> usize {
+        value_len - self.onward.len()
+    }
+
     pub fn bytes(&self) -> &'a [u8] {
-        &self.value[self.offset..][..self.len]
+        &self.onward[..self.len]
     }
 
     /// The `len` bytes from `offset`.
     pub fn part(&self, offset: usize, len: usize) -> Self {
-        Self { offset: self.offset + offset, len, ..*self }
+        Self::new(self.onward, offset, len)
     }
 
     /// The little-endian integer of up to 8 bytes at `offset`.
     #[inline(always)]
     pub(super) fn get(&self, offset: usize, width: usize) -> u64 {
-        low_bytes(self.word(offset), width)
-    }
-
-    /// The 8 bytes at `offset`, or as many as the value has.
-    #[inline(always)]
-    fn word(&self, offset: usize) -> u64 {
-        let rest = &self.value[self.offset + offset..];
+        let rest = &self.onward[offset..];
         match rest.first_chunk() {
-            Some(bytes) => u64::from_le_bytes(*bytes),
-            None => {
-                let last = self.value.last_chunk().map_or(0, |last| u64::from_le_bytes(*last));
-                last.unbounded_shr(8 * (8 - rest.len() as u32))
-            }
+            Some(word) => low_bytes(u64::from_le_bytes(*word), width),
+            None => rest.iter().take(width).rfold(0, |value, byte| value << 8 | u64::from(*byte)),
         }
     }
 }

@@ -13,21 +13,25 @@ pub trait Put {
 
     /// In LEB128: seven bits to a byte, and the top bit says "more".
     #[inline(always)]
-    fn number(&mut self, mut number: u64) -> &mut Self {
-        while number >= 0x80 {
-            self.byte(number as u8 | 0x80);
-            number >>= 7;
+    fn number(&mut self, number: u64) -> &mut Self {
+        match number {
+            ..0x80 => self.byte(number as u8),
+            _ => self.long_number(number.into()),
         }
-        self.byte(number as u8)
     }
 
+    /// As [`Self::number`]. It gathers up to 8 bytes in a word, since each push checks for room.
     #[inline(always)]
     fn long_number(&mut self, mut number: u128) -> &mut Self {
-        while number > u64::MAX.into() {
+        while number >> 56 > 0 {
             self.byte(number as u8 | 0x80);
             number >>= 7;
         }
-        self.number(number as u64)
+        let (mut rest, mut word, mut bits) = (number as u64, 0, 0);
+        while rest >= 0x80 {
+            (word, rest, bits) = (word | (rest & 0x7F | 0x80) << bits, rest >> 7, bits + 8);
+        }
+        self.fixed(word | rest << bits, bits / 8 + 1)
     }
 
     fn text(&mut self, text: &[u8]) -> &mut Self {

@@ -76,7 +76,7 @@ impl Draft {
 
     /// Refers to an area of the old value, which [`Self::patch`] may then change.
     pub fn keep_area(&mut self, area: Area) {
-        self.place(Some(area.offset), area.len());
+        self.place(Some(area.offset(self.old_len)), area.len());
     }
 
     /// Refers to a new area of `len` bytes, which start with what `fill` appends.

@@ -48,14 +48,24 @@ impl Layout {
     #[inline(always)]
     fn read(fields: &mut Fields, count: usize, is_tagged: bool) -> Result<Self> {
         let widths = fields.bytes(count.div_ceil(2))?;
-        let (mut offsets, mut end, mut widest) = (SmallVec::from_buf([0; 24]), 0, 0);
-        offsets.resize(count + 1, 0);
-        for (field, offset) in offsets[1..].iter_mut().enumerate() {
-            let width = u16::from(widths[field / 2] >> (field % 2 * 4) & 0xF);
-            (end, widest) = (end + width, widest.max(width));
-            *offset = end;
+        let (mut offsets, mut end, mut widest) =
+            (SmallVec::from_elem(0, 2 * widths.len() + 1), 0, 0);
+        for (ends, byte) in offsets[1..].as_chunks_mut().0.iter_mut().zip(widths) {
+            let (first, second) = (u16::from(byte & 0xF), u16::from(byte >> 4));
+            *ends = [end + first, end + first + second];
+            (end, widest) = (ends[1], widest.max(first).max(second));
         }
+        offsets.truncate(count + 1);
         ensure_intact(widest <= 8).map(|()| Self { offsets, is_tagged })
+    }
+
+    fn write(&self, head: &mut Vec<u8>) {
+        let ((pairs, odd), mut start) = (self.offsets[1..].as_chunks(), 0);
+        for &[middle, end] in pairs {
+            head.push(((end - middle) << 4 | (middle - start)) as u8);
+            start = end;
+        }
+        odd.iter().for_each(|end| head.push((end - start) as u8));
     }
 
     fn fields(&self) -> usize {
@@ -407,15 +417,15 @@ impl<'a> Table<'a> {
             return Ok(());
         }
         let layout = self.next_layout.as_deref().unwrap_or(&self.layout);
-        let (rows, row_bytes) =
-            (|| (0..self.len).filter(|index| wanted(*index)), layout.row_bytes());
-        let len = rows().count();
+        let mut rows = SmallVec::<[usize; 16]>::new();
+        rows.extend((0..self.len).filter(|index| wanted(*index)));
+        let (len, row_bytes) = (rows.len(), layout.row_bytes());
         let capacity = (len + len / 4 + 2).min(most).max(len).max(1);
         write_header(layout, 0, len, 0, &mut draft.head);
         draft.reserve(self.journal_rows(capacity, row_bytes) * row_bytes);
         draft.new_area(capacity * (row_bytes + usize::from(layout.is_tagged)), |out| {
             let start = out.len();
-            rows().for_each(|index| self.encode(index, out));
+            rows.iter().for_each(|index| self.encode(*index, out));
             if layout.is_tagged {
                 out.resize(start + capacity * row_bytes, 0);
                 (0..len).for_each(|index| out.push(out[start + index * row_bytes]));
@@ -424,6 +434,15 @@ impl<'a> Table<'a> {
     }
 
     fn patch(&self, draft: &mut Draft) {
+        let (row_bytes, oldest) = (self.row_bytes, self.first % self.capacity);
+        let room = self.journal_rows(self.capacity, row_bytes);
+        if let Some(row) = self.only_new_row().filter(|_| self.in_journal < room) {
+            write_header(&self.layout, oldest, self.len, self.in_journal + 1, &mut draft.head);
+            self.layout.encode(row, draft.head.bytes(self.journal.bytes()));
+            draft.reserve((room - self.in_journal - 1) * row_bytes);
+            return draft.keep_area(self.area);
+        }
+
         // The rows whose places in the ring are out of date.
         let in_journal = self.journal_places().map(|place| self.index_at(place));
         let mut stale: SmallVec<[usize; 16]> =
@@ -432,13 +451,10 @@ impl<'a> Table<'a> {
         stale.sort_unstable();
         stale.dedup();
 
-        let row_bytes = self.row_bytes;
-        let room = self.journal_rows(self.capacity, row_bytes);
         let newest =
             stale.iter().rev().zip((0..self.len).rev()).take_while(|(a, b)| *a == b).count();
         let (to_ring, to_journal) =
             stale.split_at(stale.len() - if newest <= room { newest } else { 0 });
-        let oldest = self.first % self.capacity;
         write_header(&self.layout, oldest, self.len, to_journal.len(), &mut draft.head);
         to_journal.iter().for_each(|index| self.encode(*index, &mut draft.head));
         draft.reserve((room - to_journal.len()) * row_bytes);
@@ -455,6 +471,15 @@ impl<'a> Table<'a> {
                 draft.patch(self.capacity * row_bytes + place, |out| out.push(tag(index)));
             }
         }
+    }
+
+    /// The newest row, if it follows all of the journal and no other has changed, as in most calls.
+    fn only_new_row(&self) -> Option<&Row> {
+        let (position, row) = self.changed.front()?;
+        let follows =
+            (self.journal_place + self.in_journal) % self.capacity == position % self.capacity;
+        (follows && position + 1 == self.first + self.len && self.in_journal < self.len)
+            .then_some(row)
     }
 
     fn encode(&self, index: usize, out: &mut Vec<u8>) {
@@ -476,10 +501,5 @@ impl<'a> Table<'a> {
 
 fn write_header(layout: &Layout, oldest: usize, len: usize, in_journal: usize, head: &mut Vec<u8>) {
     head.number(oldest as u64).number(len as u64).byte(in_journal as u8);
-    // Two widths to a byte.
-    let (offsets, last) = (&layout.offsets[..], layout.fields());
-    head.extend((0..last.div_ceil(2)).map(|pair| {
-        let [start, middle, end] = [0, 1, 2].map(|step| offsets[last.min(2 * pair + step)]);
-        ((end - middle) << 4 | (middle - start)) as u8
-    }));
+    layout.write(head);
 }

@@ -38,6 +38,7 @@ impl<'a, W: AsRef<[u8]>> Words<'a, W> {
     }
 
     /// The next word, which the grammar calls `name`.
+    #[inline(always)]
     pub fn expect(&mut self, name: &str, accepted: &str) -> Result<&'a [u8]> {
         self.next().ok_or_else(|| missing(name, accepted))
     }

@@ -73,7 +73,9 @@ impl<'a> Receipts<'a> {
 
     fn drop_lapsed(&mut self) {
         let rows = 0..self.table.len();
-        self.table.drop_before(rows.clone().find(|row| self.is_live(*row)).unwrap_or(rows.end));
+        if let lapsed @ 1.. = rows.clone().find(|row| self.is_live(*row)).unwrap_or(rows.end) {
+            self.table.drop_before(lapsed);
+        }
     }
 
     /// The receipts' own clock, from which a new one's life counts.
@@ -113,7 +115,9 @@ impl<'a> Receipts<'a> {
 
     /// Adds the receipts of one call, and returns how many unsettled ones had to go early for them.
     pub(super) fn add(&mut self, receipts: &[Receipt], leases: Option<&Leases>) -> u64 {
-        self.drop_lapsed();
+        if self.table.len() + receipts.len() > MAX_RECEIPTS {
+            self.drop_lapsed();
+        }
         self.last_lapse = self.last_lapse.max(receipts[0].lapse.ceil(Span::SECOND));
         let (fitting, others) =
             receipts.split_at(receipts.len().min(MAX_RECEIPTS - self.table.len()));
