@@ -75,7 +75,7 @@ fn the_readmes_exchange_is_real() {
 fn every_exchange_in_the_docs_is_real() {
     let docs = fs::read_dir(page("docs")).unwrap().map(|entry| entry.unwrap().path());
     let pages = docs.filter(|path| path.extension().is_some_and(|extension| extension == "md"));
-    assert!(pages.map(|page| replay(&page, "--json")).sum::<usize>() > 80);
+    assert!(pages.map(|page| replay(&page, "--json")).sum::<usize>() > 30);
 }
 
 /// An argument of `COMMAND DOCS` in the manual's notation.

@@ -1,4 +1,4 @@
-//! Whole jobs, as `docs/recipes.md` describes them.
+//! Whole jobs, as the manual describes them.
 
 use support::{Server, Session};
 
@@ -162,4 +162,32 @@ fn a_suspended_plan_refuses_whatever_the_mode_or_the_key() {
     }
     client.check("RL.ACQUIRE list 0 1m holder", "1 0 0 -1 0");
     client.check("DBSIZE", "1");
+}
+
+/// The table in `docs/algorithms.md`. The clock starts at 08:00 UTC, which is 09:00 in Paris.
+#[test]
+fn a_day_has_three_meanings() {
+    const HOUR: f64 = 3600.0;
+    let plans = ["100/day", "FIXED 100 1d", "FIXED 100 1d TZ Europe/Paris"];
+    let (server, mut client) = Server::start();
+    let mut remaining = |hours: f64, cost: u32| {
+        server.at(hours * HOUR);
+        plans.map(|plan| client.run(&format!("RL.TAKE k '{plan}' COST {cost}")).five()[2])
+    };
+    assert_eq!(remaining(0.0, 1), [99, 99, 99]);
+    assert_eq!(remaining(14.0, 99), [0, 0, 0]);
+    assert_eq!(remaining(15.0, 0), [0, 0, 100]);
+    assert_eq!(remaining(24.0, 0), [1, 100, 100]);
+    assert_eq!(remaining(38.0, 0), [100, 100, 100]);
+}
+
+#[test]
+fn a_banned_user_is_let_back_in_by_an_unban_and_a_reset() {
+    let (_server, mut client) = Server::start();
+    let login = "RL.TAKE login:ann '5/15m BAN 1h ESCALATE 1d'";
+    assert_eq!(client.repeat(6, login).five(), [1, 5, 0, 3_600_000, 3_600_000]);
+    client.check("RL.UNBAN login:ann", "1");
+    client.check(&format!("{login} COST 0"), "0 5 0 0 900000");
+    client.check("RL.RESET login:ann", "1");
+    client.check(login, "0 5 4 0 900000");
 }
