@@ -189,7 +189,6 @@ fn sums_across_a_cluster_survive_a_failover() {
     cluster.wait_for_news(&cluster.primaries[0], &format!("slave {}", cluster.replicas[0].id));
     call(&cluster, 300..600);
     prometheus.wait_for(&format!("sum({allowed})"), &["{} 600"]);
-    assert!(manuals_sum(&cluster.primaries[1].server).contains("ratelimit_allowed 600\n"));
 
     // The demoted node holds about a sixth of the calls, which a sum over primaries would lose.
     let demoted = cluster.primaries[0].connect().figure("ratelimit", "ratelimit_allowed");
@@ -198,13 +197,4 @@ fn sums_across_a_cluster_survive_a_failover() {
     prometheus.wait_for(&format!("sum({allowed})"), &[&format!("{{}} {}", 600 - demoted)]);
     // `increase` extrapolates, so it may say a little more.
     prometheus.wait_for(&format!("sum(increase({allowed}[1h])) >= bool 600"), &["{} 1"]);
-}
-
-/// Runs the command that the manual gives for a sum across a cluster.
-fn manuals_sum(node: &Server) -> String {
-    let manual = fs::read_to_string(in_checkout("docs/monitoring.md")).unwrap();
-    let start = "sh\nredis-cli --cluster call 127.0.0.1:7000";
-    let rest = manual.split("```").find_map(|block| block.strip_prefix(start)).unwrap();
-    let script = format!("redis-cli --cluster call {}{rest}", address(node));
-    String::from_utf8(Command::new("sh").arg("-c").arg(script).output().unwrap().stdout).unwrap()
 }

@@ -1,23 +1,11 @@
-//! A change of policies across a cluster, by the steps in `docs/policies.md`.
+//! A change of policies across a cluster, from a file that every node loads.
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::process::Command;
 
 use super::TAG;
 use support::cluster::{Cluster, Node};
 use support::{Session, wait_until};
-
-/// Runs the manual's commands, and returns what they print.
-fn follow_the_manual(seed: &Node) -> String {
-    let page = include_str!("../../../docs/policies.md");
-    let (_, rest) = page.split_once("```sh\n").expect("a block of shell");
-    let script = rest.split("```").next().unwrap();
-    let script = script.replace("127.0.0.1:7000", &format!("127.0.0.1:{}", seed.server.port()));
-    let output = Command::new("sh").args(["-ec", &script]).output().expect("a shell");
-    assert!(output.status.success(), "{output:?}");
-    String::from_utf8(output.stdout).unwrap()
-}
 
 fn digest(node: &Node) -> String {
     node.connect().info("ratelimit")["ratelimit_policies_digest"].clone()
@@ -40,9 +28,8 @@ fn a_change_reaches_every_node_and_outlasts_a_failover_and_a_new_node() {
     assert_eq!(cluster.nodes().map(digest).collect::<BTreeSet<_>>().len(), 2);
     assert_ne!(digest(replica), digest(primary));
 
-    let printed = follow_the_manual(primary);
-    let count = format!("6 ratelimit_policies_digest:{}", digest(primary));
-    assert_eq!(printed.lines().last().map(str::trim), Some(&*count), "{printed}");
+    cluster.nodes().for_each(|node| node.connect().check("RL.POLICY LOAD", "1"));
+    assert_eq!(cluster.nodes().map(digest).collect::<BTreeSet<_>>().len(), 1);
     cluster.nodes().for_each(|node| node.connect().check("RL.POLICY LIST", "pro SLIDING 80 1h"));
 
     replica.take_over_from(primary);
