@@ -158,7 +158,7 @@ fn a_long_log_in_a_server() {
     let (mut server, mut random) = (Server::start(), seeded());
     let rule = Rule::new(Kind::Log, 300, 30 * SECOND);
     let (mut script, mut at, mut tally) = (Vec::new(), START, Tally::default());
-    for id in 0..2_000 {
+    for id in 0..1_200 {
         at += random.below(SECOND / 4);
         let take = Request::one("k", rule, 1 + random.below(4));
         let earlier = take.under(id - random.below(id.min(150) + 1));

@@ -15,17 +15,3 @@ mod drift;
 mod laws;
 mod long_log;
 mod replica;
-#[test]
-fn zplay() {
-    use support::*;
-    let Ok(t) = std::fs::read_to_string("/tmp/play.txt") else { return };
-    for b in t.split("\n\n") {
-        let mut m = Memory::default();
-        for l in b.lines() {
-            let (s, c) = l.split_once(' ').unwrap();
-            m.now = START + (s.parse::<f64>().unwrap() * 1e6).round() as u64;
-            println!("{l} => {}", m.run(c));
-        }
-        println!();
-    }
-} // TEMP

@@ -78,28 +78,3 @@ impl Subject for (Server, Connection) {
     }
 }
 
-/// What laws need besides: to try something, and take it back.
-impl Memory {
-    pub fn send(&mut self, request: &Request) -> Reply {
-        self.run(&request.to_string())
-    }
-
-    pub fn inspect(&mut self, key: Name) -> Reply {
-        self.ask(&Call::Inspect(key))
-    }
-
-    pub fn undoing<T>(&mut self, action: impl FnOnce(&mut Self) -> T) -> T {
-        let before = (self.now, self.keys.clone());
-        let result = action(self);
-        (self.now, self.keys) = before;
-        result
-    }
-
-    /// The reply that `request` would get so many microseconds from now.
-    pub fn try_after(&mut self, micros: u64, request: &Request) -> Reply {
-        self.undoing(|memory| {
-            memory.set_clock(memory.now + micros);
-            memory.send(request)
-        })
-    }
-}

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 
+use super::probe::Probe;
 use super::{Bench, Limit, on_every_script, window_holds};
 use crate::call::{
     Call, Cost, DAY, MILLISECOND, Mode, Name, Request, Shape, Unit, entries, five, is_allowed,

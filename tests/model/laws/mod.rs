@@ -3,6 +3,7 @@
 //! Their scripts mix every feature, put several plans on a key, and change the numbers.
 
 mod credit;
+mod probe;
 mod promises;
 mod replies;
 mod state;
@@ -15,6 +16,7 @@ use crate::call::{Call, Kind, MOST, Mode, Name, Request, Rule, entries, number};
 use crate::runner::{Checked, Tally, on_scripts};
 use crate::script::{KEYS, Mix, Step};
 use crate::subject::Subject;
+use probe::Probe;
 use support::{Memory, Reply};
 
 /// The module, and a way to tell which limits a name came to.

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use super::probe::Probe;
 use super::{Bench, Limit, is_repeat, on_every_script, window_holds};
 use crate::call::{
     Call, Cost, Kind, METERED, MILLISECOND, Mode, Name, Request, Rule, Shape, five, is_allowed,

@@ -1,5 +1,6 @@
 //! Calls that the manual defines by other calls, and calls that undo each other.
 
+use super::probe::Probe;
 use super::{at_every_call, at_every_request, remaining_after, states};
 use crate::call::{
     Call, Cost, Kind, METERED, Mode, Part, Request, Spelling, five, is_allowed, is_refused, number,

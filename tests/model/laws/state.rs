@@ -1,5 +1,6 @@
 //! What a call writes, and when its key goes.
 
+use super::probe::Probe;
 use super::{at_every_call, at_every_request, remaining_after};
 use crate::call::{
     Call, Kind, METERED, MILLISECOND, Mode, Request, Rule, entries, is_refused, number, status,

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use super::probe::Probe;
 use super::{at_every_request, on_every_script, remaining_after, total};
 use crate::call::{
-    Call, Kind, METERED, MILLISECOND, Mode, Request, entries, five, is_allowed, is_refused, number,
+    Call, Kind, METERED, MILLISECOND, Mode, entries, five, is_allowed, is_refused, number,
     status,
 };
 use crate::runner::ensure;
@@ -114,7 +115,8 @@ fn a_refused_call_passes_after_its_wait() {
         let is_booked = states.iter().any(|state| total(state, "meters", "booked") > 0);
         let mut pairs = limits.iter().zip(entries(&later, "limits"));
         let falls_into_debt = pairs.any(|(limit, later)| {
-            number(later, "cost") == 0 && is_allowed(limit.entry) && is_refused(later)
+            let needs_no_room = number(later, "cost") == 0 || limit.rule.credit;
+            needs_no_room && is_allowed(limit.entry) && is_refused(later)
         });
         if is_booked && has_new_numbers && falls_into_debt {
             return Ok(());

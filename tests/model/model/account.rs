@@ -6,15 +6,16 @@ use super::Judged;
 use super::credit::Credit;
 use super::meter::Meter;
 use super::names::Names;
-use crate::call::{Rule, Shape};
+use crate::call::{Kind, Rule, Shape};
 use support::SECOND;
 
 /// What a call was charged on one meter.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Bill {
     pub cost: u64,
-    /// The part of the cost that the meter took. Credit paid the rest.
+    /// The part of the cost that the meter holds. Credit paid the rest, or `RL.RESET` forgave it.
     pub units: u64,
+    pub used_credit: bool,
     /// The call's turn, and when the units count from. A shadow's may count from later.
     pub turn: u64,
     pub date: u64,
@@ -146,6 +147,12 @@ impl Account {
             let mut emptied = meter.under(meter.rule(), now)?;
             if emptied.reset(now)? {
                 (*meter, had_usage) = (emptied, true);
+            }
+        }
+        // Tickets stay. A `LEAKY` queue has none, since it takes its units at once.
+        for ((kind, ..), bill) in self.receipts.iter_mut().flat_map(|receipt| &mut receipt.bills) {
+            if bill.date <= now || *kind == Kind::Leaky {
+                bill.units = 0;
             }
         }
         Ok(had_usage)

@@ -40,6 +40,10 @@ impl Grant {
         Some(if self.left > 0 { self.ends? } else { self.emptied } + REMEMBERED)
     }
 
+    fn is_past(&self, now: u64) -> bool {
+        self.forgotten().is_some_and(|time| time <= now)
+    }
+
     fn has_ended(&self, now: u64) -> bool {
         self.ends.is_some_and(|end| end <= now)
     }
@@ -51,12 +55,13 @@ impl Credit {
             (grant.left, grant.emptied) = (0, grant.ends.expect("an end"));
         }
         // A surplus may yet come back to a grant that a receipt has drawn on.
-        let is_owed = |grant: &Grant| {
-            !grant.has_ended(now) && self.draws.iter().any(|draw| draw.grant == grant.id)
-        };
-        self.grants
-            .retain(|grant| grant.forgotten().is_none_or(|time| now < time) || is_owed(grant));
-        self.draws.retain(|draw| self.grants.iter().any(|grant| grant.id == draw.grant));
+        let is_owed = |grant: &Grant| self.draws.iter().any(|draw| draw.grant == grant.id);
+        self.grants.retain(|grant| !grant.is_past(now) || is_owed(grant));
+    }
+
+    /// Whether a receipt has outlasted the memory of a grant to which no surplus can go back.
+    pub fn is_unclear(&self, now: u64) -> bool {
+        self.grants.iter().any(|grant| grant.is_past(now) && grant.has_ended(now))
     }
 
     pub fn held(&self, unit: Unit) -> u64 {

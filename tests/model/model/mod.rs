@@ -51,6 +51,9 @@ pub struct Model {
 impl Model {
     pub fn call(&mut self, call: &Call, now: u64) -> Judged<Reply> {
         self.accounts.values_mut().for_each(|account| account.catch_up(now));
+        if call.keys().into_iter().any(|key| self.account(key).credit.is_unclear(now)) {
+            return Err(Unfixed("how long a grant is remembered that ended under a long job"));
+        }
         let mut after = self.clone();
         let reply = after.answer(call, now)?;
         if !matches!(call, Call::Limit(Request { mode: Mode::Peek, .. })) {

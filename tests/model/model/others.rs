@@ -67,7 +67,7 @@ impl Throttle {
         let mut used = (self.0 - now).max(0);
         if asked.abs() > i64::MAX.into() {
             return Err(Error);
-        } else if now + capacity.max(used + asked) > i64::MAX.into() {
+        } else if now + capacity > i64::MAX.into() {
             return Err(Unfixed("the edge of redis-cell's range of times"));
         }
         let whole_seconds = |nanos: i128| (nanos + NANOS - 1) / NANOS;

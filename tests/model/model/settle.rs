@@ -127,7 +127,7 @@ fn settle(
     // Credit follows the receipt, whether or not the plan still names the meter that drew it.
     let mut paid_units = Vec::new();
     for ((_, _, unit, _), bill) in
-        receipt.bills.iter().filter(|(_, bill)| bill.units < bill.cost && !bill.was_refused)
+        receipt.bills.iter().filter(|(_, bill)| bill.used_credit)
     {
         let surplus = total(*unit).map_or(0, |total| bill.cost.saturating_sub(total));
         if paid_units.contains(unit) && total(*unit).is_some_and(|total| total > 0) {

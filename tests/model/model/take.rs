@@ -190,6 +190,9 @@ fn charge(
     turn: u64,
     now: u64,
 ) -> Judged<()> {
+    if !is_work(request, outcome.key) {
+        return Ok(());
+    }
     let mut receipt = Receipt { turn, ..Receipt::default() };
     let is_new = |line: &&mut Line| !line.is_repeat && !line.is_skipped && !line.is_lease();
     for line in outcome.lines.iter_mut().filter(is_new) {
@@ -204,6 +207,7 @@ fn charge(
             bill.date = charged_at.max(line.meter.queue_ends(now));
             let cost = unpaid(line, account, request);
             bill.units = line.pay(account, cost, own == now, (request.id, charged_at), now)?;
+            bill.used_credit = bill.units < bill.cost;
             (bill.number, bill.queue_ends) = (line.meter.charges, line.meter.queue_ends(now));
         } else if request.mode == Mode::Force || line.is_closed(account, now) {
             continue;
@@ -213,7 +217,7 @@ fn charge(
         }
         receipt.bills.insert(line.rule.shape(), bill);
     }
-    let Some(id) = request.id.filter(|_| request.is_work()) else { return Ok(()) };
+    let Some(id) = request.id else { return Ok(()) };
     let lease = outcome.lines.iter().find(|line| line.is_lease() && line.verdict.turn().is_some());
 
     let earlier = account.receipt(request.id);

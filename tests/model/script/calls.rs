@@ -237,7 +237,10 @@ impl Callers {
             3 => Call::Release { key: "holders", holder },
             _ => {
                 let seconds = scale.duration(random).div_ceil(SECOND);
-                let numbers = [scale.count(random), scale.count(random), seconds];
+                let (burst, count) = (scale.count(random), scale.count(random));
+                // Few buckets may take centuries to drain, since the model doesn't judge those.
+                let burst = if chance(random, 75) { burst.min(8 * count) } else { burst };
+                let numbers = [burst, count, seconds];
                 let [max_burst, count, seconds] = numbers.map(|valid| number(random, valid));
                 let size = maybe(random, 30, |random| scale.count(random));
                 let quantity = size.unwrap_or(random.below(3)) as i64 * random.pick(&[1, 1, 1, -1]);
