@@ -181,15 +181,14 @@ impl<'a> Account<'a> {
     /// Refunds every meter's units in use, and forgets the count of bans. Says whether there were any.
     pub fn reset(&mut self) -> bool {
         let (now, mut any) = (self.now, self.version_1.take().is_some());
-        for meter in self.meters.iter_mut().filter(|meter| meter.is_live(now)) {
-            meter.open(meter.numbers(), now, None);
-            if !meter.refund(2 * MAX_IN_USE, None) {
-                continue;
+        for meter in &mut self.meters {
+            if meter.is_live(now) {
+                meter.open(meter.numbers(), now, None);
+                any |= meter.refund(2 * MAX_IN_USE, None);
             }
-            any = true;
             // A surplus of those charges would now come out of later calls' units.
             if let (Some(receipts), Some(column)) = (&mut self.receipts, meter.column) {
-                receipts.forgive(column, meter.first_turn());
+                self.changed |= receipts.forgive(column, meter.first_turn(), meter.shape.shadow);
             }
         }
         if let Some(ban) = self.ban.as_mut().filter(|ban| ban.count > 0) {

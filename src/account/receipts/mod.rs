@@ -159,18 +159,31 @@ impl<'a> Receipts<'a> {
     }
 
     /// Notes that the meter of `column` no longer holds its charges, but for its tickets from that turn on.
-    pub(super) fn forgive(&mut self, column: u8, first_ticket: Option<Instant>) {
+    /// Says whether there were any.
+    pub(super) fn forgive(
+        &mut self,
+        column: u8,
+        first_ticket: Option<Instant>,
+        shadow: bool,
+    ) -> bool {
         let start = FIRST_COLUMN + usize::from(column) * COLUMN_FIELDS;
-        let [units, turns, lapses] = [start, TURN, LAPSE].map(|field| self.table.column(field));
+        let [units, lags, off_meter, turns, lapses] =
+            [start, start + 1, start + OFF_METER, TURN, LAPSE]
+                .map(|field| self.table.column(field));
+        let mut any = false;
         for row in 0..units.len() {
             let is_open = lapses[row] & SETTLED == 0 && receipt::lapse(lapses[row]) > self.at;
+            // A shadow's ticket can be later than its call's turn.
+            let date = turns[row].saturating_add(if shadow { lags[row] } else { 0 });
             if is_open
-                && units[row] > 1
-                && first_ticket.is_none_or(|first| turns[row] < first.micros())
+                && units[row].saturating_sub(1) > off_meter[row]
+                && first_ticket.is_none_or(|first| date < first.micros())
             {
                 self.table.set_field(row, start + OFF_METER, units[row] - 1);
+                any = true;
             }
         }
+        any
     }
 
     /// Forgets what was charged in a column that passes to another meter.
