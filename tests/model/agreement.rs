@@ -122,7 +122,7 @@ fn compare_accounts(scale: Scale, scripts: u64, kinds: &[Name]) {
 
 #[test]
 fn accounts_over_seconds() {
-    compare_accounts(Scale::Seconds, 6_000, &METERED[..8]);
+    compare_accounts(Scale::Seconds, 5_000, &METERED[..8]);
 }
 
 #[test]

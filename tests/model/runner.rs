@@ -65,8 +65,16 @@ pub fn on_scripts(
     let mut found = vec![]; // TEMP
     for _ in 0..scripts {
         let script = script(mix, &mut random);
-        let zero = |s: &[Step]| s.iter().any(|s| s.call.clone().plans().iter().any(|p| !p.rules.is_empty() && p.rules.iter().all(|r| r.shadow && r.limit == 0))); // TEMP
-        if setting("SKIP0").is_some() && zero(&script) { continue; } // TEMP
+        let zero = |s: &[Step]| {
+            s.iter().any(|s| {
+                s.call.clone().plans().iter().any(|p| {
+                    !p.rules.is_empty() && p.rules.iter().all(|r| r.shadow && r.limit == 0)
+                })
+            })
+        }; // TEMP
+        if setting("SKIP0").is_some() && zero(&script) {
+            continue;
+        } // TEMP
         if run(&script, &mut tally).is_err() {
             let mut failure = |script: &[Step]| run(script, &mut Tally::default()).err();
             let script = shorten(script, |script| failure(script).is_some());

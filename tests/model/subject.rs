@@ -77,4 +77,3 @@ impl Subject for (Server, Connection) {
         }
     }
 }
-

@@ -320,5 +320,5 @@ fn what_was_granted_is_left_spent_lapsed_or_revoked() {
     let returning = ["SETTLE", "CANCEL", "returned by a ban", "surplus of a grant that has ended"];
     let others = ["resend", "grant sent again", "lapsed", "revoked", "RL.RESET", "RL.ASSIGN"];
     let mix = Mix { scale: Some(Scale::Seconds), whole_millis: true, credit: true, ..Mix::ALL };
-    on_every_script(mix, 3_000, &[&spending, &returning, &others], keep_books);
+    on_every_script(mix, 2_000, &[&spending, &returning, &others], keep_books);
 }

@@ -160,7 +160,7 @@ fn is_repeat(memory: &mut Memory, request: &Request, limit: &Limit) -> bool {
     crate::call::status(&reply) == "repeated"
 }
 
-/// A `CREDIT` window's units in use and booked, with those that a lower limit hides.
+/// A count that rises and falls with a `CREDIT` window's units: in use, booked, or hidden.
 fn window_holds(memory: &mut Memory, limit: &Limit) -> i64 {
     if !limit.rule.credit {
         return 0;
@@ -168,6 +168,8 @@ fn window_holds(memory: &mut Memory, limit: &Limit) -> i64 {
     let look = Request::one(limit.key, Rule { limit: MOST, ..limit.rule.bare() }, 0);
     let remaining = memory.undoing(|memory| {
         memory.ask(&Call::Unban(limit.key));
+        // Other numbers may have another window running. A charge makes the meter go by these.
+        memory.send(&Request::one(limit.key, limit.rule.bare(), 1).with(Mode::Force));
         memory.send(&look).five()[2]
     });
     MOST as i64 - remaining

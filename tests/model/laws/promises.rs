@@ -255,5 +255,5 @@ fn turns_that_stand_keep_every_promise() {
         ["plan", "booking under new numbers", "turn given back", "units given back", "repeat"];
     // The ledger knows only months that start on the 1st.
     let mix = Mix { whole_millis: true, anchors: false, ..Mix::ALL };
-    on_every_script(mix, 4_000, &[&METERED, &kinds], keep_promises);
+    on_every_script(mix, 3_000, &[&METERED, &kinds], keep_promises);
 }

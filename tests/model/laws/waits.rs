@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use super::probe::Probe;
 use super::{at_every_request, on_every_script, remaining_after, total};
 use crate::call::{
-    Call, Kind, METERED, MILLISECOND, Mode, entries, five, is_allowed, is_refused, number,
-    status,
+    Call, Kind, METERED, MILLISECOND, Mode, entries, five, is_allowed, is_refused, number, status,
 };
 use crate::runner::ensure;
 use crate::script::{KEYS, Mix, Step};
@@ -116,7 +115,7 @@ fn a_refused_call_passes_after_its_wait() {
         let mut pairs = limits.iter().zip(entries(&later, "limits"));
         let falls_into_debt = pairs.any(|(limit, later)| {
             let needs_no_room = number(later, "cost") == 0 || limit.rule.credit;
-            needs_no_room && is_allowed(limit.entry) && is_refused(later)
+            needs_no_room && limit.entry.field("wait_ms").integer() < wait && is_refused(later)
         });
         if is_booked && has_new_numbers && falls_into_debt {
             return Ok(());

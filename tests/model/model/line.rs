@@ -173,7 +173,6 @@ impl Line {
         (id, turn): (Option<u64>, u64),
         now: u64,
     ) -> Judged<u64> {
-        let is_empty = self.meter.lapses(now) == now;
         let credit = if uses_credit { self.credit(account) } else { 0 };
         let drawn = cost.saturating_sub(self.meter.room(now)).min(credit);
         let debt_paid = if drawn > 0 { self.meter.debt(now).min(credit - drawn) } else { 0 };
@@ -184,11 +183,9 @@ impl Line {
         }
         if cost > drawn {
             self.meter.charge(cost - drawn, turn, now)?;
-
             self.warned = self.meter.warn(turn);
         }
-        // An empty meter is kept too, since an id that it knows may meet it under other numbers.
-        if cost > drawn || debt_paid > 0 || id.is_some() && is_empty {
+        if cost > drawn || debt_paid > 0 {
             account.store(&self.meter);
         }
         Ok(cost - drawn)

@@ -126,9 +126,7 @@ fn settle(
     account.receipts_of(id).for_each(|receipt| receipt.is_settled = true);
     // Credit follows the receipt, whether or not the plan still names the meter that drew it.
     let mut paid_units = Vec::new();
-    for ((_, _, unit, _), bill) in
-        receipt.bills.iter().filter(|(_, bill)| bill.used_credit)
-    {
+    for ((_, _, unit, _), bill) in receipt.bills.iter().filter(|(_, bill)| bill.used_credit) {
         let surplus = total(*unit).map_or(0, |total| bill.cost.saturating_sub(total));
         if paid_units.contains(unit) && total(*unit).is_some_and(|total| total > 0) {
             return Err(Unfixed("settling an id whose credit paid for two meters"));
@@ -198,7 +196,7 @@ fn free_other_tickets(
 ) -> Judged<()> {
     for (shape, bill) in &receipt.bills {
         let is_named = |rule: &Rule| rule.shape() == *shape;
-        if now < bill.date && bill.units > 0 && !named.iter().any(is_named) {
+        if now < bill.turn && bill.units > 0 && !named.iter().any(is_named) {
             let mut meter = account.meter(account.meters[shape].rule(), now)?;
             give_back(&mut meter, bill, bill.units, now)?;
             account.store(&meter);

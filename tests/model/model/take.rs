@@ -14,19 +14,19 @@ pub fn take(model: &mut Model, request: &Request, now: u64) -> Judged<Vec<Outcom
         let rules = model.rules(request, part)?;
         outcomes.push(price(model.account(part.key), request, part, &rules, now)?);
     }
-    let is_enforced_and_new =
-        |line: &Line| !line.rule.shadow && !line.is_repeat && !line.is_lease();
-    let has_new_meter = outcomes.iter().flat_map(|outcome| &outcome.lines).any(is_enforced_and_new);
-    let is_early = outcomes.iter().any(|outcome| {
-        let receipt = model.accounts[outcome.key].receipt(request.id).unwrap_or_default();
-        let mut bills =
-            outcome.lines.iter().filter_map(|line| receipt.bills.get(&line.rule.shape()));
-        bills.any(|bill| now < bill.turn)
-    });
+    let (mut has_new_meter, mut is_early) = (false, false);
+    for Outcome { key, lines, .. } in &outcomes {
+        let account = &model.accounts[key];
+        let bills = account.receipt(request.id).unwrap_or_default().bills;
+        for line in lines.iter().filter(|line| !line.rule.shadow && !line.is_lease()) {
+            has_new_meter |= !line.is_repeat && !line.is_closed(account, now);
+            is_early |= bills.get(&line.rule.shape()).is_some_and(|bill| now < bill.turn);
+        }
+    }
     let judge = |outcome: &mut Outcome, account: &Account| {
         for line in &mut outcome.lines {
             line.is_skipped |= is_early && line.rule.shadow && !line.is_repeat;
-            line.verdict = verdict(line, account, request, has_new_meter, now);
+            line.verdict = verdict(line, account, request, has_new_meter && is_early, now);
         }
         outcome.lines.iter().map(|line| line.shown(now)).max().expect("a limit")
     };
@@ -138,11 +138,12 @@ fn unpaid(line: &Line, account: &Account, request: &Request) -> u64 {
     line.cost.saturating_sub(paid)
 }
 
+/// A call `awaits_turn` if it repeats a turn that is still to come, and also names a new meter.
 fn verdict(
     line: &Line,
     account: &Account,
     request: &Request,
-    has_new_meter: bool,
+    awaits_turn: bool,
     now: u64,
 ) -> Verdict {
     let receipt = account.receipt(request.id);
@@ -160,7 +161,7 @@ fn verdict(
         Verdict::Go(now)
     } else if let Some(receipt) = receipt.filter(|_| line.is_repeat) {
         match receipt.bills.get(&line.rule.shape()).map_or(0, |bill| bill.turn).max(now) {
-            turn if now < turn && has_new_meter => Verdict::RefusedUntil(turn),
+            turn if now < turn && awaits_turn => Verdict::RefusedUntil(turn),
             turn => Verdict::Go(turn),
         }
     } else if request.mode == Mode::Force {
@@ -224,8 +225,9 @@ fn charge(
     let is_new =
         earlier.as_ref().is_none_or(|earlier| !earlier.is_settled && !receipt.bills.is_empty());
     if is_new && !account.is_banned(now) {
-        // Shadows alone must not make an id last longer.
-        let is_shadow = receipt.bills.keys().all(|(.., shadow)| *shadow);
+        // Adding a shadow to a plan must not make an id last longer.
+        let is_shadow = receipt.bills.keys().all(|(.., shadow)| *shadow)
+            && outcome.lines.iter().any(|line| !line.rule.shadow);
         let lapses = earlier.filter(|_| is_shadow).map(|earlier| earlier.lapses);
         receipt.keep_until(lapses.unwrap_or(turn + request.keep.unwrap_or(DEFAULT_KEEP)));
         account.receipts.push(Receipt { id, ..receipt });
