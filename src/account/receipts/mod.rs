@@ -162,15 +162,30 @@ impl<'a> Receipts<'a> {
     }
 
     /// Notes that the meter of `column` no longer holds its charges, but for its tickets from that turn on.
-    pub(super) fn forgive(&mut self, column: u8, first_ticket: Option<Instant>) {
+    /// Says whether there were any.
+    pub(super) fn forgive(
+        &mut self,
+        column: u8,
+        first_ticket: Option<Instant>,
+        shadow: bool,
+    ) -> bool {
         let start = FIRST_COLUMN + usize::from(column) * COLUMN_FIELDS;
-        let rows: Vec<_> = self.table.select([start, TURN, LAPSE]).collect();
-        for (row, [units, turn, lapse]) in rows.into_iter().enumerate() {
+        let fields = [start, start + 1, start + OFF_METER, TURN, LAPSE];
+        let rows: Vec<_> = self.table.select(fields).collect();
+        let mut any = false;
+        for (row, [units, lag, off_meter, turn, lapse]) in rows.into_iter().enumerate() {
             let is_open = lapse & SETTLED == 0 && receipt::lapse(lapse) > self.at;
-            if is_open && units > 1 && first_ticket.is_none_or(|first| turn < first.micros()) {
+            // A shadow's ticket can be later than its call's turn.
+            let date = turn.saturating_add(if shadow { lag } else { 0 });
+            if is_open
+                && units.saturating_sub(1) > off_meter
+                && first_ticket.is_none_or(|first| date < first.micros())
+            {
                 self.table.set_field(row, start + OFF_METER, units - 1);
+                any = true;
             }
         }
+        any
     }
 
     /// Forgets what was charged in a column that passes to another meter.

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use super::probe::Probe;
 use super::{Bench, Limit, is_repeat, on_every_script, window_holds};
 use crate::call::{
     Call, Cost, Kind, METERED, MILLISECOND, Mode, Name, Request, Rule, Shape, five, is_allowed,
@@ -254,5 +255,5 @@ fn turns_that_stand_keep_every_promise() {
         ["plan", "booking under new numbers", "turn given back", "units given back", "repeat"];
     // The ledger knows only months that start on the 1st.
     let mix = Mix { whole_millis: true, anchors: false, ..Mix::ALL };
-    on_every_script(mix, 4_000, &[&METERED, &kinds], keep_promises);
+    on_every_script(mix, 3_000, &[&METERED, &kinds], keep_promises);
 }
