@@ -24,4 +24,4 @@ pytest-oldest:
 
 bench-python: $(MODULE) ## measures it beside limits
 	@$(SETUP) redis python
-	@$(WITH_MODULE) PYTHONPATH=clients/python/tests "$(VENV)/python" clients/python/bench.py
+	@$(WITH_MODULE) PYTHONPATH=tests/support "$(VENV)/python" clients/python/bench.py

@@ -1,4 +1,4 @@
-"""Decisions a second and server CPU, beside the Redis storage of `limits`: `make bench-python`."""
+"""Calls a second beside the Redis storage of `limits`, in one run: `make bench-python`."""
 
 import asyncio
 import itertools
@@ -9,102 +9,154 @@ from contextlib import closing
 from functools import partial
 from typing import Any, TypeAlias
 
+import flask
 import limits
 import limits.aio.strategies
 from limits.storage import storage_from_string
 from limits.strategies import STRATEGIES
+from starlette.applications import Starlette
+from starlette.middleware import Middleware
+from starlette.responses import Response
+from starlette.routing import Route
+from werkzeug.test import create_environ
 
 import redis_ratelimit.limits  # noqa: F401
-from redis_ratelimit import AsyncLimiter, Limiter
-from servers import HOST, Server  # type: ignore[import-not-found]
+from redis_ratelimit import AsyncLimiter, Limiter, asgi, wsgi
+from servers import PATIENCE, Server  # type: ignore[import-not-found]
 
-ROUNDS, SECONDS, TASKS = 80, 0.1, 50
-MANY, FEW = 10**9, 100
-WORKLOADS = {"plain": (MANY, 1000), "flood": (FEW, 1), "hot key": (MANY, 1)}
+ROUNDS, SECONDS, CROWD = 200, 0.02, 50
+ADDRESSES = [f"10.0.{n // 250}.{n % 250}" for n in range(1000)]
+PLAN, ITEM = "FIXED 1000000000 1m", limits.RateLimitItemPerMinute(10**9)
+FULL_PLAN, FULL_ITEM = "FIXED 100 1m", limits.RateLimitItemPerMinute(100)
 
-Run: TypeAlias = Callable[[Iterator[str]], int]
-"""Decides for each key, and says how many decisions that was."""
+Decide: TypeAlias = Callable[[str], object]
+AsyncDecide: TypeAlias = Callable[[str], Awaitable[object]]
+Run: TypeAlias = Callable[[Iterator[str]], list[object]]
+"""Makes a call for each key, and gives their results."""
 
 
-def in_a_loop(decide: Callable[[str], object]) -> Run:
-    return lambda keys: sum(1 for _ in map(decide, keys))
+def in_a_thread(decide: Decide) -> Run:
+    return lambda keys: list(map(decide, keys))
 
 
-def in_tasks(runner: asyncio.Runner, decide: Callable[[str], Awaitable[object]]) -> Run:
-    async def task(keys: Iterator[str]) -> int:
-        return sum([await decide(key) is not None for key in keys])
+def in_tasks(runner: asyncio.Runner, count: int, decide: AsyncDecide) -> Run:
+    async def task(keys: Iterator[str]) -> list[object]:
+        return [await decide(key) for key in keys]
 
-    async def run(keys: Iterator[str]) -> int:
-        return sum(await asyncio.gather(*(task(keys) for _ in range(TASKS))))
+    async def run(keys: Iterator[str]) -> list[object]:
+        return list(itertools.chain(*await asyncio.gather(*(task(keys) for _ in range(count)))))
 
     return lambda keys: runner.run(run(keys))
 
 
-def contenders(server: Any, runner: asyncio.Runner, workload: str) -> list[dict[str, Run]]:
-    """For one thread and for asyncio. The first of each is the baseline."""
-    limit, _ = WORKLOADS[workload]
-    item, uri = limits.RateLimitItemPerMinute(limit), f"redis://{HOST}:{server.port}"
-    options: dict[str, Any] = {"plan": f"FIXED {limit} 1m"}
-    if workload == "hot key":
-        options["prefetch"] = 100
+def flask_site(middleware: Callable[[Any], Any]) -> Decide:
+    """Gives a request from an address to Flask, as a server would."""
+    app, environ = flask.Flask(__name__), create_environ()
+    app.route("/")(lambda: "hello")
+    site = middleware(app.wsgi_app)
 
-    def hit(strategy: str, uri: str) -> Run:
-        return in_a_loop(
-            partial(STRATEGIES[strategy](storage_from_string(uri, socket_timeout=60)).hit, item)
-        )
+    def request(address: str) -> bool:
+        with closing(site(environ | {"REMOTE_ADDR": address}, lambda *_: None)) as body:
+            return b"".join(body) == b"hello"
 
-    take = Limiter(server.client(), on_failure="closed", timeout=60).take
-    thread = {
-        "`limits`": hit("fixed-window", uri),
-        "`Limiter`": in_a_loop(partial(take, **options)),
-    }
-    if workload == "plain":
-        thread["`Limiter`, not verbose"] = in_a_loop(partial(take, verbose=False, **options))
-        thread["`limits` on our storage"] = hit("fixed-window", f"ratelimit+{uri}")
-
-    storage = storage_from_string(f"async+{uri}", implementation="redispy")
-    their_hit = limits.aio.strategies.FixedWindowRateLimiter(storage).hit
-    our_take = AsyncLimiter(server.async_client(), on_failure="closed", timeout=60).take
-    tasks = {
-        "`limits.aio`": in_tasks(runner, partial(their_hit, item)),
-        "`AsyncLimiter`": in_tasks(runner, partial(our_take, **options)),
-    }
-    if workload == "plain":
-        brief = partial(our_take, verbose=False, **options)
-        tasks["`AsyncLimiter`, not verbose"] = in_tasks(runner, brief)
-    return [thread, tasks]
+    return request
 
 
-def measure(server: Any, run: Run, keys: list[str]) -> tuple[float, float]:
-    """Decisions a second, and the server's CPU microseconds for each."""
+def starlette_site(middleware: Callable[[Any], Any]) -> AsyncDecide:
+    async def hello(_: object) -> Response:
+        return Response("hello")
 
-    def server_cpu() -> float:
-        info = server.admin.info("cpu")
-        return float(info["used_cpu_sys"] + info["used_cpu_user"])
+    app: Any = Starlette(routes=[Route("/", hello)], middleware=[Middleware(middleware)])
+    fields = [(b"host", b"localhost"), (b"user-agent", b"bench"), (b"accept", b"*/*")]
+    scope = {"type": "http", "method": "GET", "path": "/", "headers": fields}
 
-    cpu, start = server_cpu(), time.perf_counter()
-    end = start + SECONDS
-    count = run(itertools.takewhile(lambda _: time.perf_counter() < end, itertools.cycle(keys)))
-    return count / (time.perf_counter() - start), (server_cpu() - cpu) * 1e6 / count
+    async def request(address: str) -> bool:
+        sent = []
+
+        async def send(message: dict[str, Any]) -> None:
+            sent.append(message)
+
+        await app(scope | {"client": (address, 1)}, None, send)
+        return bool(sent[-1]["body"] == b"hello")
+
+    return request
+
+
+def wsgi_with(hit: Decide, app: Any) -> Any:
+    """The least that a middleware on `limits` can do: one `hit`, and no headers."""
+    return lambda environ, start: hit(environ["REMOTE_ADDR"]) and app(environ, start)
+
+
+def asgi_with(hit: AsyncDecide, app: Any) -> Any:
+    async def middleware(scope: Any, receive: Any, send: Any) -> None:
+        if await hit(scope["client"][0]):
+            await app(scope, receive, send)
+
+    return middleware
+
+
+def races(server: Any, runner: asyncio.Runner) -> Iterator[tuple[str, list[str], Run, Run]]:
+    """Each has a name and keys, and what `limits` and we do with them."""
+
+    def fixed_window(url: str) -> Any:
+        return STRATEGIES["fixed-window"](storage_from_string(url, socket_timeout=PATIENCE))
+
+    storage = storage_from_string(f"async+{server.url}", implementation="redispy")
+    async_hit = partial(limits.aio.strategies.FixedWindowRateLimiter(storage).hit, ITEM)
+    stock = fixed_window(server.url)
+    hit = partial(stock.hit, ITEM)
+    limiter = Limiter(server.client(), on_failure="closed", timeout=PATIENCE)
+    async_limiter = AsyncLimiter(server.async_client(), on_failure="closed", timeout=PATIENCE)
+    take = partial(limiter.take, plan=PLAN)
+
+    def threads(theirs: Decide, ours: Decide) -> tuple[Run, Run]:
+        return in_a_thread(theirs), in_a_thread(ours)
+
+    def tasks(count: int, theirs: AsyncDecide, ours: AsyncDecide) -> tuple[Run, Run]:
+        return in_tasks(runner, count, theirs), in_tasks(runner, count, ours)
+
+    our_wsgi = partial(wsgi.RateLimitMiddleware, limiter=limiter, plan=PLAN)
+    flasks = flask_site(partial(wsgi_with, hit)), flask_site(our_wsgi)
+    yield "WSGI middleware in Flask", ADDRESSES, *threads(*flasks)
+    our_asgi = partial(asgi.RateLimitMiddleware, limiter=async_limiter, plan=PLAN)
+    starlettes = starlette_site(partial(asgi_with, async_hit)), starlette_site(our_asgi)
+    yield "ASGI middleware in Starlette, 1 at a time", ADDRESSES, *tasks(1, *starlettes)
+    yield f"ASGI middleware in Starlette, {CROWD} at a time", ADDRESSES, *tasks(CROWD, *starlettes)
+
+    yield "`Limiter.take`", ADDRESSES, *threads(hit, take)
+    yield "`Limiter.take`, verbose", ADDRESSES, *threads(hit, partial(take, verbose=True))
+    async_take = partial(async_limiter.take, plan=PLAN)
+    yield f"`AsyncLimiter.take`, {CROWD} at a time", ADDRESSES, *tasks(CROWD, async_hit, async_take)
+    on_ours = partial(fixed_window(f"ratelimit+{server.url}").hit, ITEM)
+    yield "`limits` on our storage", ADDRESSES, *threads(hit, on_ours)
+    yield "one hot key, with `prefetch=100`", ["hot"], *threads(hit, partial(take, prefetch=100))
+
+    def refused_by_limits(key: str) -> bool:
+        return not stock.hit(FULL_ITEM, key, cost=101)
+
+    def refused_by_us(key: str) -> bool:
+        return limiter.take(key, FULL_PLAN, 101).status == "limited"
+
+    yield "one key that is refused", ["flood"], *threads(refused_by_limits, refused_by_us)
+
+
+def rate(run: Run, keys: Iterator[str]) -> float:
+    start = time.perf_counter()
+    results = run(itertools.takewhile(lambda _: time.perf_counter() < start + SECONDS, keys))
+    elapsed = time.perf_counter() - start
+    assert all(results), "a failure was measured as a call"
+    return len(results) / elapsed
 
 
 def main() -> None:
-    print("| workload | caller | decisions a second | times the baseline | server µs each |")
-    print("|---|---|--:|--:|--:|")
+    print("| calls a second | `limits` | ours | ratio |\n|---|--:|--:|--:|")
     with closing(Server()) as server, asyncio.Runner() as runner:
-        for workload, (_, key_count) in WORKLOADS.items():
-            keys = [f"{workload}:{n}" for n in range(key_count)]
-            for group in contenders(server, runner, workload):
-                rounds = [
-                    [measure(server, run, keys) for run in group.values()] for _ in range(ROUNDS)
-                ]
-                for index, name in enumerate(group):
-                    rate = statistics.median(row[index][0] for row in rounds)
-                    ratio = statistics.median(row[index][0] / row[0][0] for row in rounds)
-                    cpu = statistics.median(row[index][1] for row in rounds)
-                    print(f"| {workload} | {name} | {rate:,.0f} | {ratio:.2f} | {cpu:.2f} |")
-        failures = server.admin.info("ratelimit")["ratelimit_errors"]
-        assert failures == 0, "an error was measured as a decision"
+        for name, keys, *runs in races(server, runner):
+            endless = itertools.cycle(keys)
+            rounds = [[rate(run, endless) for run in runs] for _ in range(ROUNDS)]
+            # Other work on the machine only ever slows a round, so the fast ones are the true ones.
+            theirs, ours = (statistics.quantiles(r, n=10)[-1] for r in zip(*rounds, strict=True))
+            print(f"| {name} | {theirs:,.0f} | {ours:,.0f} | {ours / theirs:.2f} |", flush=True)
 
 
 if __name__ == "__main__":

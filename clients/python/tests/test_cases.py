@@ -5,6 +5,7 @@ from redis.connection import DefaultParser
 
 from cases import every
 from redis_ratelimit import SetupError, UsageError, address_key, headers
+from redis_ratelimit._call import new_call
 from redis_ratelimit._decision import parse
 from redis_ratelimit._errors import kind_of
 
@@ -31,16 +32,19 @@ def on_the_wire(fields):
     return {k.encode(): v.encode() if isinstance(v, str) else v for k, v in pairs}
 
 
+def reply_of(decision):
+    if brief := decision.get("brief"):
+        return [each.encode() if isinstance(each, str) else each for each in [*brief, "novel"]]
+    limited = any(limit.get("limited") for limit in decision["limits"])
+    usual = {"key": "k", "unit": None, "cost": 1, "next_ms": 0}
+    limits = [on_the_wire(usual | limit) for limit in decision["limits"]]
+    status = decision.get("status", "limited" if limited else "allowed")
+    return on_the_wire({"limited": limited, "status": status, "granted": 0, "limits": limits})
+
+
 @every("headers")
 def test_headers(case):
-    decisions = []
-    for decision in case["decisions"]:
-        limited = any(limit.get("limited") for limit in decision["limits"])
-        usual = {"key": "k", "unit": None, "cost": 1, "next_ms": 0}
-        limits = [on_the_wire(usual | limit) for limit in decision["limits"]]
-        status = decision.get("status", "limited" if limited else "allowed")
-        reply = {"limited": limited, "status": status, "granted": 0, "limits": limits}
-        decisions.append(parse(on_the_wire(reply)))
+    decisions = [parse(reply_of(each), new_call("k", "api")) for each in case["decisions"]]
     assert headers(decisions, case.get("style", "ietf")) == case["headers"]
 
 

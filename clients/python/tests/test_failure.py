@@ -97,7 +97,7 @@ def test_it_leaves_a_failed_primary_for_the_promoted_replica(connect, outage):
         wait_until(lambda: limiter.take("b", RATE, 0))
         with getattr(primary, outage)():
             assert limiter.take("b", RATE).error
-            replica.admin.execute_command("CLUSTER", "FAILOVER", "TAKEOVER")
+            replica.run("CLUSTER", "FAILOVER", "TAKEOVER")
             wait_until(lambda: limiter.take("b", RATE, 0))
             assert replica.calls()
 
@@ -124,12 +124,12 @@ def test_it_follows_a_slot_as_it_moves(connect):
         source, target, _ = cluster.nodes
         limiter, slot = connect(cluster), redis.crc.key_slot(b"b")
         assert limiter.take("b", RATE)
-        target.admin.execute_command("CLUSTER", "SETSLOT", slot, "IMPORTING", source.id)
-        source.admin.execute_command("CLUSTER", "SETSLOT", slot, "MIGRATING", target.id)
+        target.run("CLUSTER", "SETSLOT", slot, "IMPORTING", source.id)
+        source.run("CLUSTER", "SETSLOT", slot, "MIGRATING", target.id)
         source.admin.migrate(HOST, target.port, ["b"], 0, PATIENCE * 1000)
         assert limiter.take("b", RATE).remaining == 98
         for node in target, source:
-            node.admin.execute_command("CLUSTER", "SETSLOT", slot, "NODE", target.id)
+            node.run("CLUSTER", "SETSLOT", slot, "NODE", target.id)
         assert [limiter.take("b", RATE).remaining for _ in range(3)] == [97, 96, 95]
         assert source.admin.info("errorstats")["errorstat_MOVED"] == {"count": 1}
 
@@ -218,7 +218,7 @@ class TestAsyncio:
             with server.stalled(), pytest.raises(Refused):
                 async with limiter.charge("k", f"{RATE}, {LEASE}"):
                     pass
-            await until(lambda: server.admin.execute_command("RL.INSPECT", "k"))
+            await until(lambda: server.run("RL.INSPECT", "k"))
             await until(lambda: server.used("k", RATE) == server.used("k", LEASE) == 0)
 
     @pytest.mark.parametrize("stage", ["sent", "waiting", "in line", "running"])

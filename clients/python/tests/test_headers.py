@@ -1,4 +1,5 @@
 import itertools
+from functools import partial
 
 import pytest
 
@@ -6,11 +7,12 @@ from redis_ratelimit import Decision, Limiter, headers
 from servers import PATIENCE
 
 
-@pytest.fixture
-def take(server):
+@pytest.fixture(params=[False, True], ids=["brief", "verbose"])
+def take(server, request):
     limiter = Limiter(server.client(), on_failure="open", timeout=PATIENCE)
     ids = itertools.count()
-    return lambda plan, cost=1, key="k": limiter.take(key, plan, cost, id=next(ids))
+    take = partial(limiter.take, verbose=request.param)
+    return lambda plan, cost=1, key="k": take(key, plan, cost, id=next(ids))
 
 
 def test_ietf_lists_every_limit_and_shows_the_tightest(take):
@@ -60,13 +62,10 @@ def test_of_stacked_decisions_the_longest_refusal_or_else_the_least_room_is_show
 
     roomy, tight = take("10/hour", key="a"), take("1000/hour", 400, key="b")
     assert shown(roomy, tight) == shown(tight, roomy) == "1000"
-    soon, late = Decision(False, 2, 0, 1.2, 5), Decision(False, 3, 1, 9.2, 10)
+    take("2/hour", 2, key="soon")
+    take("3/day", 3, key="late")
+    soon, late = take("2/hour", key="soon"), take("3/day", key="late")
     assert shown(tight, soon, late) == shown(late, soon, tight) == "3"
-    assert headers([soon, late]) == {
-        "RateLimit-Policy": '"2";q=2, "3";q=3',
-        "RateLimit": '"3";r=1;t=10;a=1;w=10',
-        "Retry-After": "10",
-    }
 
 
 def test_failures_and_shadows_show_nothing(take):

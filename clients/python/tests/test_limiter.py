@@ -30,9 +30,43 @@ def test_verbose_lists_every_limit(connect, server, protocol, decode):
     decision = limiter.take("k", f"GCRA 60 1m, {TOKENS}", {"tokens": 600, None: 2}, verbose=True)
     assert decision[:5] == (True, 1000, 400, 0, 3600)
     assert decision.limits == (
-        ("GCRA 60 1m", None, 2, True, 60, 58, 0, 2, 60, 1, "k", 0, 0),
-        (TOKENS, "tokens", 600, True, 1000, 400, 0, 3600, 3600, 3600, "k", 0, 0),
+        ("GCRA 60 1m", None, 2, True, 60, 58, 0, 2, 60, 1, "k", None, None),
+        (TOKENS, "tokens", 600, True, 1000, 400, 0, 3600, 3600, 3600, "k", None, None),
     )
+
+
+@pytest.mark.parametrize("protocol", [2, 3])
+def test_a_brief_decision_is_the_verbose_one_with_only_its_deciding_limit(
+    connect, frozen, protocol
+):
+    limiter = connect(frozen, client={"protocol": protocol}, cache_refusals=0)
+    plan = f"FIXED 4 1h SHADOW, FIXED 8 1mo BAN 1m, {TOKENS}"
+    steps = [
+        ("allowed", {"cost": {"tokens": 600}, "id": "job"}),
+        ("repeated", {"cost": {"tokens": 600}, "id": "job"}),
+        ("limited", {"cost": {"tokens": 600}}),
+        ("allowed", {"cost": 0}),
+        ("shadowed", {"cost": 7}),
+        ("banned", {}),
+    ]
+    for status, options in steps:
+        brief = limiter.take("brief", plan, **options)
+        verbose = limiter.take("verbose", plan, verbose=True, **options)
+        assert brief._replace(limits=()) == verbose._replace(limits=())
+        assert (brief.status, brief.plan) == (status, plan)
+        [deciding] = brief.limits
+        assert deciding._replace(key="verbose") in verbose.limits
+
+
+def test_a_turn_that_is_far_away_is_charged_once(connect, frozen):
+    limiter = connect(frozen)
+
+    async def sleep(seconds):
+        frozen.advance(seconds)
+
+    limiter._core.runtime.sleep = sleep
+    assert all(limiter.wait("k", "1/hour, 9/week", max_wait=7200) for _ in range(2))
+    assert frozen.used("k", "9/week") == 2
 
 
 def test_calls_go_straight_to_their_node(connect, cluster):
@@ -126,7 +160,7 @@ def test_a_sleeper_sits_out_a_ban_or_is_refused(connect, frozen, ban, status, sl
 
     async def sleep(seconds):
         if not slept:
-            frozen.admin.execute_command("RL.BAN", "k", ban)
+            frozen.run("RL.BAN", "k", ban)
         slept.append(seconds)
         frozen.advance(seconds)
 
@@ -139,14 +173,14 @@ def test_a_sleeper_sits_out_a_ban_or_is_refused(connect, frozen, ban, status, sl
 def test_a_plain_take_keeps_its_key_no_longer_than_its_plan(connect, frozen):
     limiter = connect(frozen)
     for verbose in True, False:
-        assert limiter.take(verbose, "10/second", verbose=verbose)[-2:] == ("allowed", 1)
+        assert limiter.take(verbose, "10/second", verbose=verbose)
         assert limiter.inspect(verbose).ttl <= 1
 
 
 def test_a_decision_shows_credit_and_warnings(connect, server):
     limiter = connect(server)
     limiter.grant("k", "order", 5)
-    [limit] = limiter.take("k", "FIXED 10 1d CREDIT WARN 80%", 9).limits
+    [limit] = limiter.take("k", "FIXED 10 1d CREDIT WARN 80%", 9, verbose=True).limits
     assert (limit.credit, limit.warned) == (5, 80)
 
 

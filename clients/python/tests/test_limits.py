@@ -48,7 +48,7 @@ def test_hit_test_and_clear(backend, strategy):
 def test_reset_time_is_when_the_next_hit_passes_and_refusals_are_ranked(server, strategy):
     limiter, item = STRATEGIES[strategy](storage_from_string(uri(server))), limits.parse("2/year")
     assert [limiter.hit(item, "ann") for _ in range(3)] == [True, True, False]
-    [[key, refusals]] = server.admin.execute_command("RL.TOP")
+    [[key, refusals]] = server.run("RL.TOP")
     assert (key, refusals) == ("RATELIMIT:LIMITER/ann/2/1/year", 1)
 
     now, year = time.time(), item.get_expiry()
@@ -80,7 +80,7 @@ def test_reset_deletes_only_its_own_keys(backend):
 
 
 def test_a_unix_socket_or_a_client_will_do_and_errors_can_be_wrapped(server):
-    path = f"ratelimit+redis+unix://{server.directory.name}/socket"
+    path = f"ratelimit+redis+unix://{server.directory}/socket"
     storage = storage_from_string(path, wrap_exceptions=True)
     assert storage.check()
     assert storage_from_string(

@@ -91,7 +91,7 @@ def test_prefetch_strays_by_less_than_a_chunk_for_each_limiter(connect, server, 
 def test_prefetched_units_lapse_after_a_second(connect, server, clock):
     limiter = connect(server)
     assert all(limiter.take("k", "1000/hour", prefetch=100) for _ in range(8))
-    server.admin.execute_command("RL.BAN", "k", "1h")
+    server.run("RL.BAN", "k", "1h")
     clock[0] = 0.99
     assert limiter.take("k", "1000/hour", prefetch=100)
     clock[0] = 1

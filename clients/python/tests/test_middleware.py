@@ -91,7 +91,7 @@ def test_keys(case, site, server):
     with site(server, options) as port, server.admin.monitor() as monitor:
         assert get(port, **request).status == 200
         sent = next(each["command"] for each in monitor.listen() if "RL.TAKE" in each["command"])
-    assert sent == f"RL.TAKE {case['key']} {case['plan']} VERBOSE"
+    assert sent == f"RL.TAKE {case['key']} {case['plan']} BRIEF"
 
 
 def test_pages_do_not_use_up_the_limit_of_the_login(site, server):
@@ -119,9 +119,32 @@ def test_an_assignment_reaches_a_named_middleware_even_with_a_lease(site, server
     key = f"ratelimit:api:{HOST}"
     with site(server, {"plan": "1/hour", "name": "api"}, on_failure="open") as port:
         assert statuses(port, "/", "/") == [200, 429]
-        server.admin.execute_command("RL.ASSIGN", key, "api", "3/hour, LEASE 9 1h")
+        server.run("RL.ASSIGN", key, "api", "3/hour, LEASE 9 1h")
         assert statuses(port, "/", "/", "/") == [200, 200, 429]
         wait_until(lambda: server.used(key, "LEASE 9 1h") == 0)
+
+
+def test_the_headers_follow_each_keys_assignment(site, frozen):
+    frozen.run("RL.ASSIGN", "ratelimit:api:/pro", "api", "50/second, 9/month")
+    with site(frozen, {"plan": "api: 1/hour", "key": path}) as port:
+        pro, free = get(port, "/pro").headers, get(port, "/free").headers
+    assert pro["RateLimit-Policy"] == '"50-in-1s";q=50;w=1, "9-in-1mo";q=9;w=2592000'
+    assert pro["RateLimit"] == '"9-in-1mo";r=8;t=1440000;a=8;w=1440000'
+    assert free["RateLimit-Policy"] == '"1-in-3600s";q=1;w=3600'
+
+
+def test_one_keys_lease_does_not_give_the_others_receipts(site, server):
+    server.run("RL.ASSIGN", "/pro", "api", "LEASE 9 1h")
+    with site(server, {"plan": "api: 9/hour", "key": path, "prefix": ""}) as port:
+        assert statuses(port, "/pro", "/next", *["/pro", "/free"] * 3) == [200] * 8
+    assert server.receipts("/free") == 0
+    assert server.admin.info("ratelimit")["ratelimit_errors"] == 1
+
+
+def test_a_plans_lease_is_learnt_once_for_all_keys(site, server):
+    with site(server, {"plan": LEASE, "key": path}) as port:
+        assert statuses(port, "/a", "/b", "/c") == [200] * 3
+    assert server.admin.info("ratelimit")["ratelimit_errors"] == 1
 
 
 @pytest.mark.parametrize("plan", ["3/minuet", "missing"])

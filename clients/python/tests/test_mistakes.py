@@ -53,11 +53,11 @@ def test_a_wrong_password(connect, server, password, protocol):
 )
 def test_a_node_that_stops_serving_a_plan_has_an_outage(connect, server, change, caplog):
     server.admin.config_set("ratelimit.policies", "api: 0/hour; untried: 0/hour")
-    server.admin.execute_command("ACL", "SETUSER", "app", "on", ">old", "~*", "+@all")
+    server.run("ACL", "SETUSER", "app", "on", ">old", "~*", "+@all")
     login = {"username": "app", "password": "old"}
     limiter = connect(server, "open", client=login, cache_refusals=0)
     assert not limiter.take("k", "api")
-    server.admin.execute_command(*change)
+    server.run(*change)
     limiter.close()  # So that it logs in again.
     decision = limiter.take("k", "api")
     assert (decision.allowed, decision.status) == (True, "failed")
@@ -67,7 +67,7 @@ def test_a_node_that_stops_serving_a_plan_has_an_outage(connect, server, change,
 
 
 def test_a_key_from_a_request_cannot_fail_open(connect, server):
-    server.admin.execute_command("ACL", "SETUSER", "app", "on", ">pw", "~app:*", "+@all")
+    server.run("ACL", "SETUSER", "app", "on", ">pw", "~app:*", "+@all")
     server.admin.lpush("app:jobs", "job")
     limiter = connect(server, "open", client={"username": "app", "password": "pw"})
     assert limiter.take("app:ann", "3/minute")

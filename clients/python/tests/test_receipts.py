@@ -99,7 +99,7 @@ def test_across_a_slot_migration():
         slot = redis.crc.key_slot(KEYS[0].encode())
 
         def set_slot(node, *state):
-            node.admin.execute_command("CLUSTER", "SETSLOT", slot, *state)
+            node.run("CLUSTER", "SETSLOT", slot, *state)
 
         def move(keys):
             source.admin.migrate(HOST, target.port, keys, 0, PATIENCE * 1000)

@@ -1,36 +1,31 @@
-import itertools
+from contextlib import closing
 
 import pytest
 
-from servers import RabbitMQ, Stream
+from programs import PortMapper, RabbitMQ, Stream
+from servers import free_port
 
 
 @pytest.fixture
-def start(tmp_path):
+def start():
     """Starts a program that is killed when the test ends."""
-    programs, numbers = [], itertools.count()
+    programs = []
 
     def start(kind, *options, **settings):
-        programs.append(kind(tmp_path / str(next(numbers)), *options, **settings))
-        programs[-1].start()
+        programs.append(kind(*options, **settings))
         return programs[-1]
 
     yield start
     for program in reversed(programs):
-        program.kill()
         print(program.log()[-2000:])
+        program.close()
 
 
 @pytest.fixture(scope="session")
-def rabbitmq(tmp_path_factory):
-    broker = RabbitMQ(tmp_path_factory.mktemp("rabbitmq"))
-    try:
-        broker.epmd.start()
-        broker.start()
+def rabbitmq():
+    port = free_port()
+    with closing(PortMapper(port)), closing(RabbitMQ(port)) as broker:
         yield broker
-    finally:
-        broker.kill()
-        broker.epmd.kill()
 
 
 @pytest.fixture

@@ -1,12 +1,12 @@
 """The relay, between real nodes and real brokers. Every kill is a SIGKILL."""
 
-import signal
 from pathlib import Path
 from urllib.parse import quote
 
 import pytest
 
-from servers import Node, Relay, free_port, wait_until
+from programs import Member, Node, Relay
+from servers import HOST, PATIENCE, wait_until
 
 TYPES = [
     *("limited", "shadowed", "warned", "banned", "unbanned"),
@@ -45,7 +45,7 @@ def test_killing_the_relay_the_broker_and_a_node_in_turn(start, relay_of, broker
             sent[node] += node.ban(keys(f"{prefix}:ban", 300)) + node.refuse(keys(prefix, 300))
 
     def wait_for_delivery(before):
-        relay.wait_until("a batch is confirmed", lambda: relay.cursors() != before)
+        relay.wait_until(lambda: relay.cursors() != before)
 
     burst("first")
     relay = relay_of([a, b], broker)
@@ -61,15 +61,14 @@ def test_killing_the_relay_the_broker_and_a_node_in_turn(start, relay_of, broker
     relay.wait_for_log("WARNING broker")
     saved = relay.cursors()
     relay.kill()  # What it had read and not delivered goes with it.
-    assert saved.get(a.name) != a.run("RL.EVENTS", "$")[0].decode()
+    assert saved.get(a.name) != a.run("RL.EVENTS", "$")[0]
     relay.start()
     broker.start()
     relay.catch_up_with(a, b)
 
-    relay.process.send_signal(signal.SIGSTOP)
-    a.ban(["never read"])
-    a.kill()
-    relay.process.send_signal(signal.SIGCONT)
+    with relay.stalled():
+        a.ban(["never read"])
+        a.kill()
     sent[b] += b.ban(["while a is down"])
     relay.catch_up_with(b)
     a.start()
@@ -101,13 +100,10 @@ def test_one_relay_outlives_its_broker(start, relay_of, broker, name):
 def test_a_broker_that_accepts_and_then_stalls(start, rabbitmq, name):
     node = start(Node)
     sent = node.ban(["k"])
-    rabbitmq.process.send_signal(signal.SIGSTOP)
-    try:
+    with rabbitmq.stalled():
         url = f"{rabbitmq.url}?stack_timeout=3"
         relay = start(Relay, "--from", node.url, "--to", url, "--name", name)
         relay.wait_for_log("WARNING broker")
-    finally:
-        rabbitmq.process.send_signal(signal.SIGCONT)
     relay.catch_up_with(node)
     assert story(rabbitmq.events(name), node) == sent
 
@@ -115,7 +111,7 @@ def test_a_broker_that_accepts_and_then_stalls(start, rabbitmq, name):
 def test_a_node_over_maxmemory_is_read(start, relay_of, stream, name):
     node = start(Node)
     sent = node.ban(keys("k", 3))
-    node.client.config_set("maxmemory", 1)
+    node.admin.config_set("maxmemory", 1)
     relay_of([node], stream).catch_up_with(node)
     assert story(stream.events(name), node) == sent
 
@@ -129,7 +125,7 @@ def test_every_type_arrives_in_order(start, relay_of, stream, name):
     for command in "UNBAN k", "ASSIGN k a 1/hour", "UNASSIGN k a", "GRANT k g 5", "REVOKE k g":
         node.run(*f"RL.{command}".split())
     node.run("RL.RESET", "k")
-    node.client.config_set("ratelimit.policies", "a: 1/hour")
+    node.admin.config_set("ratelimit.policies", "a: 1/hour")
     relay_of([node], stream).catch_up_with(node)
     assert [event["type"] for event in stream.events(name)] == TYPES
 
@@ -149,20 +145,20 @@ def test_a_full_queue_holds_the_cursor_back(start, relay_of, rabbitmq, name):
     sent = node.ban(keys("k", 8))
     relay = relay_of([node], rabbitmq)
     relay.wait_for_log("WARNING broker")
-    relay.wait_until("it saves", relay.cursors)
+    relay.wait_until(relay.cursors)
     assert relay.cursors() == {node.name: rabbitmq.events(name)[2]["id"]}
-    wait_until("all arrive", lambda: len(rabbitmq.events(name)) >= len(sent))
+    wait_until(lambda: len(rabbitmq.events(name)) >= len(sent))
     assert [event["key"] for event in rabbitmq.events(name)] == sent
 
 
 def test_a_full_stream_holds_the_cursor_back(start, relay_of, stream, name):
-    stream.client.config_set("maxmemory", 1)
+    stream.admin.config_set("maxmemory", 1)
     node = start(Node)
     sent = node.ban(keys("k", 8))
     relay = relay_of([node], stream)
     relay.wait_for_log("maxmemory")
     assert relay.cursors() == {}
-    stream.client.config_set("maxmemory", 0)
+    stream.admin.config_set("maxmemory", 0)
     relay.catch_up_with(node)
     assert story(stream.events(name), node) == sent
 
@@ -224,48 +220,38 @@ def test_a_hung_node_does_not_stop_the_others(start, relay_of, stream, name):
     hung, well = start(Node), start(Node)
     hung.ban(["a"])
     well.ban(["b"])
-    hung.process.send_signal(signal.SIGSTOP)
-    relay = relay_of([hung, well], stream)
-    relay.catch_up_with(well)
-    hung.process.send_signal(signal.SIGCONT)
+    with hung.stalled():
+        relay = relay_of([hung, well], stream)
+        relay.catch_up_with(well)
     relay.catch_up_with(hung)
     assert [event["key"] for event in stream.events(name)] == ["b", "a"]
 
 
 def test_a_cluster_through_a_new_node_a_failover_and_a_departure(start, relay_of, stream, name):
-    def node():
-        bus = free_port()
-        options = ["--cluster-enabled", "yes", "--cluster-port", bus]
-        return start(Node, *options, "--repl-diskless-sync-delay", 0), bus
-
-    def says(node, *question):
-        return node.run(*question).decode()
-
-    (old, bus), (new, _) = node(), node()
-    old_id = says(old, "CLUSTER", "MYID")
+    old, new = start(Member), start(Member)
     old.run("CLUSTER", "ADDSLOTSRANGE", 0, 16383)
-    wait_until("it serves", lambda: "cluster_state:ok" in says(old, "CLUSTER", "INFO"))
+    wait_until(lambda: "cluster_state:ok" in old.run("CLUSTER", "INFO"))
     relay = relay_of([old], stream, "--cluster", "--type", "banned")
     old.ban(["alone"])
     relay.catch_up_with(old)
 
-    new.run("CLUSTER", "MEET", "127.0.0.1", old.port, bus)
-    wait_until("they meet", lambda: old_id in says(new, "CLUSTER", "NODES"))
-    new.run("CLUSTER", "REPLICATE", old_id)
-    wait_until("it follows", lambda: new.client.info().get("master_link_status") == "up")
+    new.run("CLUSTER", "MEET", HOST, old.port, old.bus_port)
+    wait_until(lambda: old.id in new.run("CLUSTER", "NODES"))
+    new.run("CLUSTER", "REPLICATE", old.id)
+    wait_until(lambda: new.admin.info().get("master_link_status") == "up")
     relay.catch_up_with(new)
     relay.kill()
     old.ban(["before the failover"])
     new.run("CLUSTER", "FAILOVER", "TAKEOVER")
-    wait_until("it is demoted", lambda: old.client.info()["role"] == "slave")
-    wait_until("it serves", lambda: "cluster_state:ok" in says(new, "CLUSTER", "INFO"))
+    wait_until(lambda: old.admin.info()["role"] == "slave")
+    wait_until(lambda: "cluster_state:ok" in new.run("CLUSTER", "INFO"))
     new.ban(["after the failover"])
     relay.start()
     relay.catch_up_with(old, new)
 
     old.run("CLUSTER", "RESET")  # As redis-cli's del-node does, this leaves it running.
-    new.run("CLUSTER", "FORGET", old_id)
-    relay.wait_until("it is alone", lambda: relay.cursors().keys() == {new.name})
+    new.run("CLUSTER", "FORGET", old.id)
+    relay.wait_until(lambda: relay.cursors().keys() == {new.name})
     new.ban(["after the departure"])
     relay.catch_up_with(new)
     events = stream.events(name)
@@ -276,11 +262,12 @@ def test_a_cluster_through_a_new_node_a_failover_and_a_departure(start, relay_of
 def test_the_readmes_user_is_enough_and_its_password_stays_secret(start, stream):
     readme = (Path(__file__).parents[1] / "README.md").read_text()
     [rule] = [line for line in readme.splitlines() if line.startswith("ACL SETUSER")]
-    node, secret = start(Node, password="admin"), "s3cr@t/word"
+    node, secret = start(Node), "s3cr@t/word"
+    node.admin.config_set("requirepass", "admin")
     node.run(*rule.replace("PASSWORD", secret).split())
     node.ban(["k"])
     url = f"redis://relay:{quote(secret, safe='')}@{node.name}"
-    relay = start(Relay, env={"RELAY_FROM": url, "RELAY_TO": stream.url})
+    relay = start(Relay, environment={"RELAY_FROM": url, "RELAY_TO": stream.url})
     relay.catch_up_with(node)
     node.kill()
     relay.wait_for_log(f"WARNING {node.name}")
@@ -303,10 +290,10 @@ def test_a_bad_option_ends_it_with_the_cause(start, stream, options, message):
     node = start(Node)
     node.ban(["login:ann"])
     relay = start(Relay, "--from", node.url, "--to", stream.url, *options)
-    assert relay.process.wait(120) != 0
+    assert relay.process.wait(PATIENCE) != 0
     assert message in relay.log()
     assert "Traceback" not in relay.log()
-    assert stream.client.dbsize() == 0
+    assert stream.admin.dbsize() == 0
 
 
 @pytest.mark.parametrize("text", ["", "notes", "[]", '{"node": 5}', '{"name": "app"}'])
@@ -314,7 +301,7 @@ def test_another_file_is_not_taken_for_its_cursors(start, relay_of, stream, tmp_
     file = tmp_path / "file"
     file.write_text(text)
     relay = relay_of([start(Node)], stream, "--cursors", file)
-    assert relay.process.wait(120) != 0
+    assert relay.process.wait(PATIENCE) != 0
     assert "is not a file of cursors" in relay.log()
     assert file.read_text() == text
 

@@ -43,12 +43,12 @@ class AsyncLimiter:
         id: Key | None = None,
         keep: float | None = None,
         anchor: Anchor = None,
-        verbose: bool = True,
+        verbose: bool = False,
         prefetch: int = 0,
     ) -> Decision:
         """Charges every limit of the plan, or none. It never sleeps.
 
-        `verbose=False` leaves out the decision's `limits`. `prefetch` draws that many units ahead.
+        `verbose` puts every limit in the decision's `limits`. `prefetch` draws units ahead.
         """
         call = new_call(key, plan, cost, also=also, id=id, keep=keep, anchor=anchor)
         return await self._core.take(call, verbose, prefetch)

@@ -20,9 +20,9 @@ Also: TypeAlias = Iterable[tuple[Key, str]]
 Counts: TypeAlias = Mapping[str | None, int]
 Options: TypeAlias = tuple[bytes, ...]
 
-BRIEF_SECONDS = 30
+SHORT_KEEP_SECONDS = 30
 """How long to keep a receipt that only the present call needs."""
-WORK_SECONDS = 600
+WORK_KEEP_SECONDS = 600
 DAY_SECONDS = 86_400
 MAX_COUNT = 10**15
 MAX_UNITS = 32

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ._call import BRIEF_SECONDS, Call, Counts
+from ._call import SHORT_KEEP_SECONDS, Call, Counts
 from ._decision import Decision, Limit, combined
 from ._errors import UsageError, may_have_run
 from ._local import Recent, Refusals, Stock
@@ -12,7 +12,7 @@ from ._runtime import Runtime
 from ._settlements import Settlements
 from ._verdicts import OnFailure, Verdicts
 
-VERBOSE, UPTO = b"VERBOSE", b"UPTO"
+BRIEF, VERBOSE, UPTO = b"BRIEF", b"VERBOSE", b"UPTO"
 
 
 class Core:
@@ -31,13 +31,14 @@ class Core:
         self.settlements = Settlements(self.verdicts, self.refusals, runtime)
         self._stocks: Recent[object, Stock] = Recent()
 
-    async def take(self, call: Call, verbose: bool = True, prefetch: int = 0) -> Decision:
+    async def take(self, call: Call, verbose: bool = False, prefetch: int = 0) -> Decision:
         if prefetch:
             return await self._take_from_stock(call, prefetch)
-        mode = (VERBOSE,) if verbose or len(call.accounts) > 1 else ()
+        # BRIEF would give the plan of only one key.
+        mode = VERBOSE if verbose or len(call.accounts) > 1 else BRIEF
         if (refusal := self.refusals.recall(call, mode)) is not None:
             return refusal
-        decision = await self.decide(call, *mode)
+        decision = await self.decide(call, mode)
         self.refusals.remember(call, mode, decision)
         return decision
 
@@ -60,7 +61,7 @@ class Core:
             if not (refusal := await self.peek(part)):
                 return refusal
         if not call.id:
-            parts[:-1] = [part.with_id(BRIEF_SECONDS) for part in parts[:-1]]
+            parts[:-1] = [part.with_id(SHORT_KEEP_SECONDS) for part in parts[:-1]]
         decisions: list[Decision] = []
         outcome = None
         try:

@@ -2,7 +2,9 @@
 
 from typing import Any, Literal, NamedTuple, TypeAlias, cast
 
+from ._call import Call
 from ._reply import fields, seconds, text
+from ._terms import SEPARATOR, plan_terms, rule_terms
 
 Status: TypeAlias = Literal[
     "allowed",
@@ -33,10 +35,10 @@ class Limit(NamedTuple):
     next: float
     """Until `remaining` next rises."""
     key: str = ""
-    credit: int = 0
-    """Under CREDIT, what the key has left in this unit."""
-    warned: int = 0
-    """Under WARN, the percentage of which this call warned."""
+    credit: int | None = None
+    """Under CREDIT, what the key has left in this unit. Only a verbose call learns it."""
+    warned: int | None = None
+    """Under WARN, the percentage of which this call warned, or 0. Only a verbose call learns it."""
 
     @property
     def is_lease(self) -> bool:
@@ -44,8 +46,7 @@ class Limit(NamedTuple):
 
     @property
     def is_shadow(self) -> bool:
-        # A unit may be named SHADOW too.
-        return "SHADOW" in self.rule.replace(f" OF {self.unit}", "").split()
+        return rule_terms(self.rule).is_shadow
 
 
 class Decision(NamedTuple):
@@ -59,12 +60,14 @@ class Decision(NamedTuple):
     reset: float = 0
     """Until the whole limit is available."""
     limits: tuple[Limit, ...] = ()
-    """Every limit of the plan, if the call was verbose."""
+    """Every limit of the plan if the call was verbose, and otherwise the deciding one."""
     error: Exception | None = None
     """Why there is no verdict. Then `allowed` follows `on_failure`, and the numbers are 0."""
     status: Status = "failed"
     granted: int = 0
     """The plain count that was charged."""
+    plan: str = ""
+    """The limits that applied, after assignments and policies, as the module writes them."""
 
     def __bool__(self) -> bool:
         return self.allowed
@@ -94,30 +97,52 @@ class Refused(Exception):
         self.decision = decision
 
 
-def parse(reply: Any) -> Decision:
-    """Reads a VERBOSE reply."""
+def parse(reply: Any, call: Call) -> Decision:
+    """A VERBOSE reply is a map or starts with a name, and the others start with a number."""
+    if isinstance(reply, dict) or isinstance(reply[0], bytes):
+        return parse_verbose(reply)
+    return _parse_plain(reply) if len(reply) == 5 else _parse_brief(reply, call)
+
+
+def parse_verbose(reply: Any) -> Decision:
     named = fields(reply)
+    limits = tuple(_limit(fields(entry)) for entry in named[b"limits"])
     return Decision(
         *_five(named),
-        limits=tuple(_limit(fields(entry)) for entry in named[b"limits"]),
+        limits=limits,
         status=cast(Status, text(named[b"status"])),
         granted=named[b"granted"],
+        plan=SEPARATOR.join(limit.rule for limit in limits),
     )
 
 
-def parse_plain(reply: list[int], count: int) -> Decision:
-    """Reads the five integers of a call whose plain cost was `count`."""
+def _parse_brief(reply: list[Any], call: Call) -> Decision:
+    limited, limit, remaining, wait_ms, reset_ms = reply[:5]
+    status, next_ms, period_ms, position, plan = reply[5:10]
+    status, plan = status.decode(), plan.decode()
+    five = not limited, limit, remaining, seconds(wait_ms), seconds(reset_ms)
+    terms, count = plan_terms(plan)[position], call.cost.get(None, 1)
+    cost = call.cost.get(terms.unit, 0) if terms.unit else count
+    times = period_ms / 1000, next_ms / 1000
+    deciding = Limit(terms.rule, terms.unit, cost, *five, *times, text(call.key))
+    return Decision(*five, (deciding,), None, status, 0 if limited else count, plan)
+
+
+def _parse_plain(reply: list[int]) -> Decision:
     limited, limit, remaining, wait_ms, reset_ms = reply
-    numbers = limit, remaining, seconds(wait_ms), seconds(reset_ms)
-    if limited:
-        return Decision(False, *numbers, status="limited")
-    return Decision(True, *numbers, status="allowed", granted=count)
+    status: Status = "limited" if limited else "allowed"
+    return Decision(
+        not limited, limit, remaining, seconds(wait_ms), seconds(reset_ms), status=status
+    )
 
 
 def combined(decisions: list[Decision]) -> Decision:
     """One decision for several keys: a refusal, else a failure, else the fewest remaining."""
     decisive = min(decisions, key=lambda each: (each.allowed, not each.error, each.remaining))
-    return decisive._replace(limits=tuple(limit for each in decisions for limit in each.limits))
+    return decisive._replace(
+        limits=tuple(limit for each in decisions for limit in each.limits),
+        plan=SEPARATOR.join(each.plan for each in decisions if each.plan),
+    )
 
 
 def _limit(named: dict[bytes, Any]) -> Limit:
@@ -129,8 +154,8 @@ def _limit(named: dict[bytes, Any]) -> Limit:
         period=seconds(named[b"period_ms"]),
         next=seconds(named[b"next_ms"]),
         key=text(named[b"key"]),
-        credit=named.get(b"credit", 0),
-        warned=named.get(b"warned", 0),
+        credit=named.get(b"credit"),
+        warned=named.get(b"warned"),
     )
 
 

@@ -6,9 +6,11 @@ later calls `r` and `t` by the names `a` and `w`, and both ignore parameters tha
 
 import math
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Literal, TypeAlias
 
 from ._decision import Decision, Limit
+from ._terms import MAX_TEXTS, SEPARATOR, Terms, plan_terms, rule_terms
 
 Style: TypeAlias = Literal["ietf", "x-ratelimit"]
 
@@ -17,22 +19,23 @@ LEASE_RETRY_SECONDS = 1
 
 
 def headers(decisions: Decision | Iterable[Decision], style: Style = "ietf") -> dict[str, str]:
-    """Describes the tightest limit of the decisions, with Retry-After if waiting will help.
-
-    Shadow limits are left out, as far as the decisions were verbose.
-    """
+    """Describes the tightest enforced limit, with Retry-After if waiting will help."""
     check_style(style)
-    decisions = [decisions] if isinstance(decisions, Decision) else decisions
-    limits = [limit for decision in decisions for limit in _enforced(decision)]
+    plans, limits = [], []
+    for decision in [decisions] if isinstance(decisions, Decision) else decisions:
+        if not decision.error:
+            plans.append(decision.plan)
+            is_banned = decision.status == "banned"
+            for limit in decision.limits:
+                if not limit.is_shadow:
+                    limits.append(limit if is_banned else _with_likely_wait(limit))
     if not limits:
         return {}
 
-    tightest = min(limits, key=_slack)
+    tightest = limits[0] if len(limits) == 1 else min(limits, key=_slack)
     if style == "ietf":
-        fields = {
-            "RateLimit-Policy": ", ".join(dict.fromkeys(map(_policy, limits))),
-            "RateLimit": _balance(tightest),
-        }
+        policies = _policies(SEPARATOR.join(filter(None, plans)))
+        fields = {"RateLimit-Policy": policies, "RateLimit": _balance(tightest)}
     else:
         fields = {
             "X-RateLimit-Limit": str(tightest.limit),
@@ -47,15 +50,6 @@ def headers(decisions: Decision | Iterable[Decision], style: Style = "ietf") -> 
 def check_style(style: Style) -> None:
     if style not in ("ietf", "x-ratelimit"):
         raise ValueError(f"style is 'ietf' or 'x-ratelimit', not {style!r}")
-
-
-def _enforced(decision: Decision) -> list[Limit]:
-    if decision.error:
-        return []
-    if not decision.limits:
-        return [Limit("", None, 1, *decision[:5], period=0, next=decision.reset)]
-    limits = [limit for limit in decision.limits if not limit.is_shadow]
-    return limits if decision.status == "banned" else list(map(_with_likely_wait, limits))
 
 
 def _with_likely_wait(limit: Limit) -> Limit:
@@ -74,41 +68,43 @@ def _slack(limit: Limit) -> tuple[float, float]:
     return (limit.remaining // limit.cost, 0) if limit.cost else (math.inf, limit.remaining)
 
 
-def _rate(limit: Limit) -> tuple[int, int]:
-    """Units in a whole number of seconds. A bucket's `limit` is its burst, so read the rule."""
-    if not limit.rule:
-        return min(limit.limit, MAX_FIELD_INTEGER), 0
-    algorithm, first, second, *_ = limit.rule.split()
-    count = int(second if algorithm in ("TOKEN", "LEAKY") else first)
-    window = math.ceil(limit.period)
-    return min(count * window * 1000 // round(limit.period * 1000), MAX_FIELD_INTEGER), window
+@lru_cache(MAX_TEXTS)
+def _policies(plan: str) -> str:
+    enforced = (terms for terms in plan_terms(plan) if not terms.is_shadow)
+    return ", ".join(dict.fromkeys(map(_policy, enforced)))
 
 
-def _name(limit: Limit) -> str:
-    """Made of the numbers that callers see anyway, since a rule's text would show its ban too."""
-    if limit.is_lease:
-        return f'"{limit.limit}-at-once"'
-    quota, window = _rate(limit)
-    return (
-        '"'
-        + "-".join(filter(None, [str(quota), limit.unit, f"in-{window}s" if window else None]))
-        + '"'
-    )
-
-
-def _policy(limit: Limit) -> str:
-    if limit.is_lease:
-        return f'{_name(limit)};q={limit.limit};qu="concurrent-requests"'
-    quota, window = _rate(limit)
-    item = f"{_name(limit)};q={quota}" + (f";w={window}" if window else "")
-    if limit.unit in (None, "requests"):
+def _policy(terms: Terms) -> str:
+    name = _name(terms.rule)
+    if terms.algorithm == "LEASE":
+        return f'{name};q={min(terms.quota, MAX_FIELD_INTEGER)};qu="concurrent-requests"'
+    quota, window = _rate(terms)
+    item = f"{name};q={quota};w={window}"
+    if terms.unit in (None, "requests"):
         return item
     # `qu` may hold only a unit from the draft's registry.
-    return f'{item};{"qu" if limit.unit == "content-bytes" else "ratelimit-unit"}="{limit.unit}"'
+    return f'{item};{"qu" if terms.unit == "content-bytes" else "ratelimit-unit"}="{terms.unit}"'
+
+
+@lru_cache(MAX_TEXTS)
+def _name(rule: str) -> str:
+    """Made of the numbers that callers see anyway, since a rule's text would show its ban too."""
+    terms = rule_terms(rule)
+    if terms.algorithm == "LEASE":
+        return f'"{terms.quota}-at-once"'
+    quota, window = _rate(terms)
+    amount = f"{quota}-{terms.unit}" if terms.unit else quota
+    return f'"{amount}-in-{terms.months}mo"' if terms.months else f'"{amount}-in-{window}s"'
+
+
+def _rate(terms: Terms) -> tuple[int, int]:
+    """Units in a whole number of seconds."""
+    window = math.ceil(terms.period)
+    return min(terms.quota * window // terms.period, MAX_FIELD_INTEGER), window
 
 
 def _balance(limit: Limit) -> str:
-    name, left = _name(limit), min(limit.remaining, MAX_FIELD_INTEGER)
+    name, left = _name(limit.rule), min(limit.remaining, MAX_FIELD_INTEGER)
     more_in = limit.next if limit.allowed else limit.wait
     if not 0 < more_in < math.inf:
         return f"{name};r={left};a={left}"

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from time import monotonic
 from typing import NamedTuple
 
-from ._call import WORK_SECONDS, Call, Counts
+from ._call import WORK_KEEP_SECONDS, Call, Counts
 from ._decision import Decision, combined
 from ._errors import SetupError, UsageError, log
 from ._local import Refusals
@@ -120,7 +120,7 @@ class Settlements:
 
 
 def _for_each_key(call: Call, totals: Counts | None, may_lack_receipt: bool) -> list[Settlement]:
-    deadline = monotonic() + (call.keep or WORK_SECONDS)
+    deadline = monotonic() + (call.keep or WORK_KEEP_SECONDS)
     return [Settlement(each, totals, may_lack_receipt, deadline) for each in call.each_key()]
 
 

@@ -8,7 +8,7 @@ from time import monotonic
 from typing import Any, TypeAlias
 from weakref import WeakValueDictionary
 
-from ._call import BRIEF_SECONDS, Call, check_max_wait, duration
+from ._call import SHORT_KEEP_SECONDS, Call, check_max_wait, duration
 from ._core import VERBOSE, Core
 from ._decision import Decision
 from ._errors import SetupError, UsageError
@@ -39,7 +39,7 @@ class Turns:
         check_max_wait(max_wait, len(call.accounts))
         core = self._core
         if not call.is_named:
-            call = call.with_id(BRIEF_SECONDS)
+            call = call.with_id(SHORT_KEEP_SECONDS)
         if (refusal := core.refusals.recall(call, max_wait)) is not None:
             return refusal
         deadline = None if max_wait is None else monotonic() + max_wait

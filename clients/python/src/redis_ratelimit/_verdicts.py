@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 from redis import RedisError
 
 from ._call import NAME, Call
-from ._decision import Decision, parse, parse_plain
+from ._decision import Decision, parse
 from ._errors import kind_of, lacks_policy, log, raise_if_mistake
 from ._local import Recent
 from ._routes import Router
@@ -37,7 +37,7 @@ class Verdicts:
             if self._proven.get(plan) is None:
                 self._proven.put(plan, False)
                 self._proven.put(plan, await self._suits_any_key(key, plan))
-        return parse_plain(reply, call.cost.get(None, 1)) if len(reply) == 5 else parse(reply)
+        return parse(reply, call)
 
     def _used_to_work(self, call: Call, error: RedisError) -> bool:
         proofs = [self._proven.get(plan) for _, plan in call.accounts]

@@ -8,11 +8,12 @@ from http import HTTPStatus
 from typing import Any, NamedTuple, TypeAlias
 
 from ._address import address_key
-from ._call import BRIEF_SECONDS, NAME, Anchor, Call, Cost, Key, check_max_wait, new_call, word
+from ._call import NAME, SHORT_KEEP_SECONDS, Anchor, Call, Cost, Key, check_max_wait, new_call, word
 from ._core import Core
 from ._decision import Decision, Refused
 from ._errors import UsageError, log
 from ._local import Recent
+from ._terms import MAX_TEXTS, plan_terms
 from ._turns import Attend, Turns, unattended
 from ._work import Work, begin
 
@@ -60,7 +61,7 @@ class Guard:
         self._core, self._turns, self._rules = core, turns, rules
         self._prefix, self._cost, self._anchor = prefix, cost, anchor
         self._max_wait, self._settles = max_wait, settles
-        self._needs_receipt: Recent[tuple[bytes, ...], bool] = Recent()
+        self._receipts = _Receipts()
 
     async def admit(
         self,
@@ -97,21 +98,18 @@ class Guard:
         return word(start) + word(key), f"{name}: {plan}" if rule.name and not named else plan
 
     async def _charge(self, call: Call, attend: Attend) -> Admission:
-        """A receipt makes a key larger and keeps it for longer, so most requests leave none.
-
-        Only Redis knows whether a named plan has a lease or a queue, so its replies teach us.
-        """
-        plans = tuple(plan for _, plan in call.accounts)
-        if self._settles or self._max_wait is not None or self._needs_receipt.get(plans):
+        """A receipt makes a key larger and keeps it for longer, so most requests leave none."""
+        if self._settles or self._max_wait is not None:
+            return await self._begin(call, attend)
+        if expected := self._receipts.are_needed(call):
             admission = await self._begin(call, attend)
         else:
             try:
                 admission = await self._take(call, attend)
             except UsageError:  # A lease needs an id. Any other mistake is raised again.
                 admission = await self._begin(call, attend)
-        if limits := admission.decision.limits:
-            needs = any(limit.rule.startswith(("LEASE ", "LEAKY ")) for limit in limits)
-            self._needs_receipt.put(plans, needs)
+        if (plan := admission.decision.plan) and _needs_receipt(plan) != expected:
+            self._receipts.correct(call, not expected)
         return admission
 
     async def _take(self, call: Call, attend: Attend) -> Admission:
@@ -121,12 +119,42 @@ class Guard:
         return Admission(decision)
 
     async def _begin(self, call: Call, attend: Attend) -> Admission:
-        call = call.with_id(BRIEF_SECONDS)
+        call = call.with_id(SHORT_KEEP_SECONDS)
         try:
             work = await begin(self._core, self._turns, call, self._max_wait, attend)
         except Refused as refused:
             return Admission(refused.decision)
         return Admission(work.decision, work)
+
+
+class _Receipts:
+    """Which calls need an id. Only Redis knows what a name means, so its replies teach us.
+
+    A policy gives a lease to every key of a plan, and an assignment to one. We guess the first, and
+    remember the key too, so that its next call need not teach us again at the others' expense.
+    """
+
+    def __init__(self) -> None:
+        self._needed: Recent[int, bool] | None = None
+        """By a hash, since keys can be long. None until any call has needed one."""
+
+    def are_needed(self, call: Call) -> bool:
+        return self._needed is not None and any(map(self._needed.get, self._hashes(call)))
+
+    def correct(self, call: Call, are_needed: bool) -> None:
+        needed = self._needed = self._needed or Recent()
+        for each in self._hashes(call):
+            needed.put(each, True) if are_needed else needed.forget(each)
+
+    @staticmethod
+    def _hashes(call: Call) -> tuple[int, int]:
+        return hash(call.accounts), hash(tuple(plan for _, plan in call.accounts))
+
+
+@functools.lru_cache(MAX_TEXTS)
+def _needs_receipt(plan: str) -> bool:
+    """To free a place, or to give back the turn of a client that leaves."""
+    return any(terms.algorithm in ("LEASE", "LEAKY") for terms in plan_terms(plan))
 
 
 def _value(option: Any, request: Request) -> Any:

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, suppress
 
 from redis import RedisError
 
-from ._call import WORK_SECONDS, Call, Cost, Counts, counts, duration
+from ._call import WORK_KEEP_SECONDS, Call, Cost, Counts, counts, duration
 from ._core import Core
 from ._decision import Decision, Refused, combined
 from ._errors import SetupError, UsageError, log, may_have_run
@@ -24,7 +24,7 @@ async def begin(
     core: Core, turns: Turns, call: Call, max_wait: float | None, attend: Attend = unattended
 ) -> "Work":
     """Charges the call, or raises Refused. The caller must `end` the result."""
-    call = call.with_id(WORK_SECONDS)
+    call = call.with_id(WORK_KEEP_SECONDS)
     decision = await turns.wait(call, max_wait, attend)
     if not decision:
         raise Refused(decision)

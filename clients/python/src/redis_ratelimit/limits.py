@@ -31,7 +31,7 @@ from redis import Redis, RedisCluster, RedisError
 from redis.exceptions import RedisClusterException
 
 from ._call import new_call, word
-from ._decision import Decision, Limit, parse
+from ._decision import Decision, Limit, parse_verbose
 from ._errors import SetupError, log
 from ._routes import router_for
 from ._runtime import Words
@@ -150,7 +150,7 @@ class RateLimitStorage(
         """Numbers that `rule` leaves open come from the key."""
         plan = rule.format(*_numbers(key)) if "{}" in rule else rule
         words = new_call(self._prefix + key, plan, 0).charge(b"PEEK", b"VERBOSE")
-        return parse(self._run(words)).limits[0]
+        return parse_verbose(self._run(words)).limits[0]
 
     def _run(self, words: Words) -> Any:
         try:

@@ -1,4 +1,7 @@
-"""Real servers on loopback. RATELIMIT_MODULE names the library, and REDIS_SERVER the program."""
+"""Real servers on loopback, for all the Python tests.
+
+RATELIMIT_MODULE names the library, and REDIS_SERVER the program.
+"""
 
 import atexit
 import itertools
@@ -10,6 +13,7 @@ import subprocess
 import tempfile
 import time
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import redis
@@ -22,9 +26,12 @@ FIRST_PORT = int(os.environ.get("FIRST_PORT", "10000"))
 PORTS = (FIRST_PORT + n % 2000 for n in itertools.count(os.getpid() * 400))
 
 
-def wait_until(condition):
+def wait_until(condition, ignoring=()):
     deadline = time.monotonic() + PATIENCE
-    while not condition():
+    while True:
+        with suppress(*ignoring):
+            if condition():
+                return
         assert time.monotonic() < deadline, f"gave up waiting for {condition}"
         time.sleep(0.01)
 
@@ -36,50 +43,50 @@ def free_port():
     raise RuntimeError("no port is free")
 
 
-class Server:
+class Program:
+    """It runs in a scratch directory, and a test can kill it and start it again."""
+
     environment = None
 
-    def __init__(self, *config):
-        self.directory = tempfile.TemporaryDirectory()
-        self.config = config
-        self.port = free_port()
-        self.admin = self.client(decode_responses=True, retry=None, socket_timeout=PATIENCE)
+    def __init__(self):
+        self._scratch = tempfile.TemporaryDirectory()
+        self.directory = Path(self._scratch.name)
         self.start()
 
+    def command(self):
+        raise NotImplementedError
+
     def start(self):
-        self.process = subprocess.Popen(
-            [
-                os.environ.get("REDIS_SERVER", "redis-server"),
-                *self.arguments(),
-                *("--bind", HOST, "--port", str(self.port), "--unixsocket", "socket"),
-                *("--logfile", "log"),
-            ],
-            cwd=self.directory.name,
-            env=self.environment,
-        )
-        atexit.register(self.process.kill)  # In case a cluster fails halfway through its start.
-        wait_until(self._answers)
+        with (self.directory / "log").open("a") as log:
+            self.process = subprocess.Popen(
+                list(map(str, self.command())),
+                cwd=self.directory,
+                env=self.environment,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+        atexit.register(self.process.kill)  # In case a test fails before it owns the program.
 
-    def arguments(self):
-        return "--loadmodule", os.environ["RATELIMIT_MODULE"], "--save", "", *self.config
+    def log(self):
+        return (self.directory / "log").read_text()
 
-    def _answers(self):
-        if self.process.poll() is not None:
-            with open(f"{self.directory.name}/log") as log:
-                raise RuntimeError(log.read())
-        try:
-            return self.admin.ping()
-        except redis.ConnectionError:
-            return False
+    def wait_until(self, condition, ignoring=()):
+        """Fails at once, with the log, if the program ends."""
+
+        def holds():
+            assert self.process.poll() is None, self.log()
+            return condition()
+
+        wait_until(holds, ignoring)
 
     def kill(self):
         self.process.kill()
         self.process.wait()
 
     def close(self):
-        self.admin.close()
         self.kill()
-        self.directory.cleanup()
+        self._scratch.cleanup()
 
     @contextmanager
     def stalled(self):
@@ -98,6 +105,33 @@ class Server:
         finally:
             self.start()
 
+
+class Server(Program):
+    def __init__(self, *config):
+        self.config = config
+        self.port = free_port()
+        self.name = f"{HOST}:{self.port}"
+        self.url = f"redis://{self.name}"
+        self.admin = self.client(decode_responses=True, retry=None, socket_timeout=PATIENCE)
+        self.run = self.admin.execute_command
+        super().__init__()
+
+    def command(self):
+        listen = "--bind", HOST, "--port", self.port, "--unixsocket", "socket"
+        return os.environ.get("REDIS_SERVER", "redis-server"), *self.arguments(), *listen
+
+    def arguments(self):
+        module = Path(os.environ["RATELIMIT_MODULE"]).resolve()
+        return "--loadmodule", module, "--save", "", *self.config
+
+    def start(self):
+        super().start()
+        self.wait_until(self.admin.ping, ignoring=[redis.ConnectionError])
+
+    def close(self):
+        self.admin.close()
+        super().close()
+
     def client(self, **options):
         return redis.Redis(**{"host": HOST, "port": self.port} | options)
 
@@ -112,13 +146,17 @@ class Server:
         return self
 
     def used(self, key, rule):
-        reply = self.admin.execute_command("RL.TAKE", key, rule, "COST", 0, "PEEK")
+        reply = self.run("RL.TAKE", key, rule, "COST", 0, "PEEK")
         return reply[1] - reply[2]
 
     def calls(self):
         """How many RL.TAKE have run."""
         rows = {name.lower(): row for name, row in self.admin.info("commandstats").items()}
         return rows.get("cmdstat_rl.take", {"calls": 0})["calls"]
+
+    def receipts(self, key):
+        reply = self.run("RL.INSPECT", key, "VERBOSE")
+        return reply["receipts"] if isinstance(reply, dict) else reply[reply.index("receipts") + 1]
 
     def repeats(self):
         return self.admin.info("ratelimit")["ratelimit_repeated"]
@@ -131,7 +169,7 @@ class BareServer(Server):
     """Without the module."""
 
     def arguments(self):
-        return "--save", ""
+        return "--save", "", *self.config
 
 
 class FrozenServer(Server):
@@ -156,7 +194,7 @@ class FrozenServer(Server):
 
 class SentinelServer(Server):
     def arguments(self):
-        path = Path(self.directory.name, "sentinel.conf")
+        path = self.directory / "sentinel.conf"
         path.write_text("\n".join(self.config))
         return path, "--sentinel"
 
@@ -176,16 +214,13 @@ class Sentinel:
         wait_until(lambda: self.sentinel.admin.sentinel_slaves("main"))
 
     def fail_over(self):
-        def has_begun():
-            with suppress(redis.ResponseError):  # It has not yet heard from the replica.
-                return self.sentinel.admin.execute_command("SENTINEL", "FAILOVER", "main")
-
-        wait_until(has_begun)
+        begin = partial(self.sentinel.run, "SENTINEL", "FAILOVER", "main")
+        wait_until(begin, ignoring=[redis.ResponseError])  # Until it has heard from the replica.
         wait_until(lambda: self._primary_port() == self.nodes[1].port)
 
     def _primary_port(self):
         question = "SENTINEL", "GET-MASTER-ADDR-BY-NAME", "main"
-        return int(self.sentinel.admin.execute_command(*question)[1])
+        return int(self.sentinel.run(*question)[1])
 
     def close(self):
         for node in self.sentinel, *self.nodes:
@@ -202,38 +237,38 @@ class Sentinel:
         return redis.asyncio.Sentinel(self._addresses()).master_for("main", **options)
 
 
+class ClusterNode(Server):
+    def __init__(self):
+        self.bus_port = free_port()
+        super().__init__(
+            *("--cluster-enabled", "yes", "--cluster-port", self.bus_port),
+            *("--repl-diskless-sync-delay", "0", "--cluster-node-timeout", "60000"),
+        )
+        self.id = self.run("CLUSTER", "MYID")
+
+
 class Cluster:
     """Two primaries with half of the slots each, and a replica of the first."""
 
     def __init__(self):
-        self.nodes = first, second, replica = [self._node() for _ in range(3)]
-        run = [node.admin.execute_command for node in self.nodes]
+        self.nodes = first, second, replica = [ClusterNode() for _ in range(3)]
+        run = [node.run for node in self.nodes]
         for index in range(3):
             run[index]("CLUSTER", "SET-CONFIG-EPOCH", index + 1)
         run[0]("CLUSTER", "ADDSLOTSRANGE", 0, 8191)
         run[1]("CLUSTER", "ADDSLOTSRANGE", 8192, 16383)
         for one, other in (first, second), (first, replica), (second, replica):
-            one.admin.execute_command("CLUSTER", "MEET", HOST, other.port, other.bus_port)
+            one.run("CLUSTER", "MEET", HOST, other.port, other.bus_port)
         wait_until(lambda: all(self._is_ready(node) for node in self.nodes))
         run[2]("CLUSTER", "REPLICATE", first.id)
         wait_until(lambda: replica.admin.info("replication").get("master_link_status") == "up")
         # A primary that has not heard of the replica would deny it a vote in a failover.
         wait_until(lambda: all(each("CLUSTER", "REPLICAS", first.id) for each in run))
 
-    @staticmethod
-    def _node():
-        bus_port = free_port()
-        node = Server(
-            *("--cluster-enabled", "yes", "--cluster-port", str(bus_port)),
-            *("--repl-diskless-sync-delay", "0", "--cluster-node-timeout", "60000"),
-        )
-        node.bus_port, node.id = bus_port, node.admin.execute_command("CLUSTER", "MYID")
-        return node
-
     def _is_ready(self, node):
-        members = node.admin.execute_command("CLUSTER NODES").values()
+        members = node.run("CLUSTER NODES").values()
         knows_all = {member["node_id"] for member in members} == {n.id for n in self.nodes}
-        return knows_all and node.admin.execute_command("CLUSTER INFO")["cluster_state"] == "ok"
+        return knows_all and node.run("CLUSTER INFO")["cluster_state"] == "ok"
 
     def fail_over(self):
         """Promotes the replica, as an operator would."""
