@@ -1,12 +1,12 @@
-"""Calls a second beside the Redis storage of `limits`, in one run: `make bench-python`."""
+"""Calls for each second of CPU, beside the Redis storage of `limits`, in one run: `make bench-python`."""
 
 import asyncio
-import itertools
 import statistics
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import closing
 from functools import partial
+from itertools import chain, cycle, islice
 from typing import Any, TypeAlias
 
 import flask
@@ -24,29 +24,33 @@ import redis_ratelimit.limits  # noqa: F401
 from redis_ratelimit import AsyncLimiter, Limiter, asgi, wsgi
 from servers import PATIENCE, Server  # type: ignore[import-not-found]
 
-ROUNDS, SECONDS, CROWD = 200, 0.02, 50
+ROUNDS, CALLS, CROWD = 60, 250, 50
 ADDRESSES = [f"10.0.{n // 250}.{n % 250}" for n in range(1000)]
 PLAN, ITEM = "FIXED 1000000000 1m", limits.RateLimitItemPerMinute(10**9)
 FULL_PLAN, FULL_ITEM = "FIXED 100 1m", limits.RateLimitItemPerMinute(100)
 
 Decide: TypeAlias = Callable[[str], object]
 AsyncDecide: TypeAlias = Callable[[str], Awaitable[object]]
-Run: TypeAlias = Callable[[Iterator[str]], list[object]]
-"""Makes a call for each key, and gives their results."""
+Round: TypeAlias = Callable[[Iterator[str]], list[object]]
+"""Makes CALLS calls, each on the next key, and gives their results."""
 
 
-def in_a_thread(decide: Decide) -> Run:
-    return lambda keys: list(map(decide, keys))
+def in_a_thread(*callers: Decide) -> list[Round]:
+    def run(decide: Decide, keys: Iterator[str]) -> list[object]:
+        return list(map(decide, islice(keys, CALLS)))
+
+    return [partial(run, decide) for decide in callers]
 
 
-def in_tasks(runner: asyncio.Runner, count: int, decide: AsyncDecide) -> Run:
-    async def task(keys: Iterator[str]) -> list[object]:
-        return [await decide(key) for key in keys]
+def in_tasks(loop: asyncio.AbstractEventLoop, count: int, *callers: AsyncDecide) -> list[Round]:
+    async def task(decide: AsyncDecide, keys: Iterator[str]) -> list[object]:
+        return [await decide(key) for key in islice(keys, CALLS // count)]
 
-    async def run(keys: Iterator[str]) -> list[object]:
-        return list(itertools.chain(*await asyncio.gather(*(task(keys) for _ in range(count)))))
+    def run(decide: AsyncDecide, keys: Iterator[str]) -> list[object]:
+        tasks = [loop.create_task(task(decide, keys)) for _ in range(count)]
+        return list(chain(*loop.run_until_complete(asyncio.gather(*tasks))))
 
-    return lambda keys: runner.run(run(keys))
+    return [partial(run, decide) for decide in callers]
 
 
 def flask_site(middleware: Callable[[Any], Any]) -> Decide:
@@ -95,68 +99,70 @@ def asgi_with(hit: AsyncDecide, app: Any) -> Any:
     return middleware
 
 
-def races(server: Any, runner: asyncio.Runner) -> Iterator[tuple[str, list[str], Run, Run]]:
-    """Each has a name and keys, and what `limits` and we do with them."""
+def races(server: Any, loop: asyncio.AbstractEventLoop) -> dict[str, list[Round]]:
+    """In each, `limits` comes first and we come second."""
 
     def fixed_window(url: str) -> Any:
         return STRATEGIES["fixed-window"](storage_from_string(url, socket_timeout=PATIENCE))
 
+    stock, on_our_storage = fixed_window(server.url), fixed_window(f"ratelimit+{server.url}")
     storage = storage_from_string(f"async+{server.url}", implementation="redispy")
-    async_hit = partial(limits.aio.strategies.FixedWindowRateLimiter(storage).hit, ITEM)
-    stock = fixed_window(server.url)
     hit = partial(stock.hit, ITEM)
+    async_hit = partial(limits.aio.strategies.FixedWindowRateLimiter(storage).hit, ITEM)
+
     limiter = Limiter(server.client(), on_failure="closed", timeout=PATIENCE)
     async_limiter = AsyncLimiter(server.async_client(), on_failure="closed", timeout=PATIENCE)
-    take = partial(limiter.take, plan=PLAN)
+    take, async_take = partial(limiter.take, plan=PLAN), partial(async_limiter.take, plan=PLAN)
 
-    def threads(theirs: Decide, ours: Decide) -> tuple[Run, Run]:
-        return in_a_thread(theirs), in_a_thread(ours)
-
-    def tasks(count: int, theirs: AsyncDecide, ours: AsyncDecide) -> tuple[Run, Run]:
-        return in_tasks(runner, count, theirs), in_tasks(runner, count, ours)
-
-    our_wsgi = partial(wsgi.RateLimitMiddleware, limiter=limiter, plan=PLAN)
-    flasks = flask_site(partial(wsgi_with, hit)), flask_site(our_wsgi)
-    yield "WSGI middleware in Flask", ADDRESSES, *threads(*flasks)
-    our_asgi = partial(asgi.RateLimitMiddleware, limiter=async_limiter, plan=PLAN)
-    starlettes = starlette_site(partial(asgi_with, async_hit)), starlette_site(our_asgi)
-    yield "ASGI middleware in Starlette, 1 at a time", ADDRESSES, *tasks(1, *starlettes)
-    yield f"ASGI middleware in Starlette, {CROWD} at a time", ADDRESSES, *tasks(CROWD, *starlettes)
-
-    yield "`Limiter.take`", ADDRESSES, *threads(hit, take)
-    yield "`Limiter.take`, verbose", ADDRESSES, *threads(hit, partial(take, verbose=True))
-    async_take = partial(async_limiter.take, plan=PLAN)
-    yield f"`AsyncLimiter.take`, {CROWD} at a time", ADDRESSES, *tasks(CROWD, async_hit, async_take)
-    on_ours = partial(fixed_window(f"ratelimit+{server.url}").hit, ITEM)
-    yield "`limits` on our storage", ADDRESSES, *threads(hit, on_ours)
-    yield "one hot key, with `prefetch=100`", ["hot"], *threads(hit, partial(take, prefetch=100))
-
-    def refused_by_limits(key: str) -> bool:
-        return not stock.hit(FULL_ITEM, key, cost=101)
-
-    def refused_by_us(key: str) -> bool:
-        return limiter.take(key, FULL_PLAN, 101).status == "limited"
-
-    yield "one key that is refused", ["flood"], *threads(refused_by_limits, refused_by_us)
+    flasks = (
+        flask_site(partial(wsgi_with, hit)),
+        flask_site(partial(wsgi.RateLimitMiddleware, limiter=limiter, plan=PLAN)),
+    )
+    starlettes = (
+        starlette_site(partial(asgi_with, async_hit)),
+        starlette_site(partial(asgi.RateLimitMiddleware, limiter=async_limiter, plan=PLAN)),
+    )
+    return {
+        "WSGI middleware in Flask": in_a_thread(*flasks),
+        f"ASGI middleware in Starlette, {CROWD} at a time": in_tasks(loop, CROWD, *starlettes),
+        "the same, one at a time": in_tasks(loop, 1, *starlettes),
+        "`Limiter.take`": in_a_thread(hit, take),
+        "the same, verbose": in_a_thread(hit, partial(take, verbose=True)),
+        f"`AsyncLimiter.take`, {CROWD} at a time": in_tasks(loop, CROWD, async_hit, async_take),
+        "`limits` on our storage": in_a_thread(hit, partial(on_our_storage.hit, ITEM)),
+        "one hot key, with `prefetch=100`": in_a_thread(
+            lambda _: hit("hot"), lambda _: take("hot", prefetch=100)
+        ),
+        "one key that is refused": in_a_thread(
+            lambda _: not stock.hit(FULL_ITEM, "full", cost=101),
+            lambda _: limiter.take("full", FULL_PLAN, cost=101).status == "limited",
+        ),
+    }
 
 
-def rate(run: Run, keys: Iterator[str]) -> float:
-    start = time.perf_counter()
-    results = run(itertools.takewhile(lambda _: time.perf_counter() < start + SECONDS, keys))
-    elapsed = time.perf_counter() - start
+def rate(server: Any, run: Round, keys: Iterator[str]) -> float:
+    """By the CPU time of this process and of the server, which other work disturbs the least."""
+
+    def server_time() -> float:
+        info = server.admin.info("cpu")
+        return float(info["used_cpu_sys"] + info["used_cpu_user"])
+
+    server_start, start = server_time(), time.process_time()
+    results = run(keys)
+    spent = time.process_time() - start + server_time() - server_start
     assert all(results), "a failure was measured as a call"
-    return len(results) / elapsed
+    return len(results) / spent
 
 
 def main() -> None:
-    print("| calls a second | `limits` | ours | ratio |\n|---|--:|--:|--:|")
-    with closing(Server()) as server, asyncio.Runner() as runner:
-        for name, keys, *runs in races(server, runner):
-            endless = itertools.cycle(keys)
-            rounds = [[rate(run, endless) for run in runs] for _ in range(ROUNDS)]
-            # Other work on the machine only ever slows a round, so the fast ones are the true ones.
-            theirs, ours = (statistics.quantiles(r, n=10)[-1] for r in zip(*rounds, strict=True))
-            print(f"| {name} | {theirs:,.0f} | {ours:,.0f} | {ours / theirs:.2f} |", flush=True)
+    print("| calls for each second of CPU | `limits` | ours | ratio |\n|---|--:|--:|--:|")
+    with closing(Server()) as server, closing(asyncio.new_event_loop()) as loop:
+        for name, contenders in races(server, loop).items():
+            runs = [partial(rate, server, run, cycle(ADDRESSES)) for run in contenders]
+            rounds = [[run() for run in runs] for _ in range(ROUNDS)]
+            theirs, ours = map(statistics.median, zip(*rounds, strict=True))
+            ratio = statistics.median(second / first for first, second in rounds)
+            print(f"| {name} | {theirs:,.0f} | {ours:,.0f} | {ratio:.2f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -112,17 +112,25 @@ def new_call(
     keep: float | None = None,
     anchor: Anchor = None,
 ) -> Call:
-    accounts = ((word(key), word(plan)), *((word(k), word(p)) for k, p in also))
-    if len(accounts) > 1 and len(dict(accounts)) < len(accounts):
-        raise ValueError("a call names each key once; put all of a key's limits in one plan")
+    accounts = [(word(key), word(plan))]
+    for other_key, its_plan in also:
+        accounts.append((word(other_key), word(its_plan)))
+    call = call_on(tuple(accounts), cost, anchor)
+    if id is None and keep is None:
+        return call
     if keep is not None and not 0 < keep <= DAY_SECONDS:
         raise ValueError(f"keep is over 0 and at most 86,400 seconds, not {keep!r}")
-    estimate = {} if cost == 1 else counts(cost)
     id_ = None if id is None else id_word(id)
     # RL.CHECK has its options in one argument, which it splits at spaces.
     if id_ and len(accounts) > 1 and not ONE_WORD.fullmatch(id_):
         raise ValueError("with several keys, an id is printable ASCII without spaces")
-    return Call(accounts, estimate, anchor_option(anchor), id_, keep, is_named=id_ is not None)
+    return call._replace(id=id_, keep=keep, is_named=id_ is not None)
+
+
+def call_on(accounts: tuple[tuple[bytes, bytes], ...], cost: Cost, anchor: Anchor) -> Call:
+    if len(accounts) > 1 and len(dict(accounts)) < len(accounts):
+        raise ValueError("a call names each key once; put all of a key's limits in one plan")
+    return Call(accounts, {} if cost == 1 else counts(cost), anchor_option(anchor))
 
 
 def check_max_wait(max_wait: float | None, keys: int) -> None:
@@ -133,12 +141,11 @@ def check_max_wait(max_wait: float | None, keys: int) -> None:
 
 
 def word(value: Key) -> bytes:
-    match value:
-        case str():  # JSON can hold half a surrogate pair, which strict UTF-8 refuses.
-            value = value.encode(errors="surrogatepass")
-        case int():
-            value = b"%d" % value
-    if not isinstance(value, bytes):
+    if isinstance(value, str):  # JSON can hold half a surrogate pair, which strict UTF-8 refuses.
+        value = value.encode("utf-8", "surrogatepass")
+    elif isinstance(value, int):
+        value = b"%d" % value
+    elif not isinstance(value, bytes):
         raise TypeError(f"a key, a plan or an id is a str, bytes or an int, not {value!r}")
     if len(value) > MAX_WORD_BYTES:
         raise ValueError(f"a key is at most {MAX_WORD_BYTES:,} bytes; use a hash of it")

@@ -25,6 +25,9 @@ class Recent(Generic[K, V]):
         self._cache: LRUCache[K, V] = LRUCache(MAX_KEYS)
         self._lock = threading.Lock()
 
+    def __contains__(self, key: K) -> bool:
+        return key in self._cache
+
     def get(self, key: K) -> V | None:
         with self._lock:
             return self._cache.get(key)
@@ -53,7 +56,8 @@ class Refusals:
         self._latest: Recent[bytes, tuple[object, Decision, float]] = Recent()
 
     def recall(self, call: Call, mode: object) -> Decision | None:
-        if call.is_named or (entry := self._latest.get(call.key)) is None:
+        key = call.key
+        if key not in self._latest or call.is_named or (entry := self._latest.get(key)) is None:
             return None
         terms, refusal, at = entry
         age = monotonic() - at

@@ -9,7 +9,7 @@ import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import redis.asyncio
 from redis import exceptions
@@ -48,7 +48,10 @@ class Line:
         self._sender: asyncio.Task[None] | None = None
 
     async def send(self, *commands: Words, hold: float = 0) -> Any:
-        reply = await (self._send_alone(commands, hold) if hold else self._enqueue(commands))
+        if hold:  # In a task of its own, since a timeout cancels the task.
+            reply = await asyncio.create_task(self._send_alone(commands, hold))
+        else:
+            reply = await self._enqueue(commands)
         if isinstance(reply, Exception):
             raise reply
         return reply
@@ -109,10 +112,19 @@ class Line:
         if not await _is_ready(connection):
             await connection.disconnect(nowait=True)
             try:
-                await _within(self._timeout, connection.connect())
+                with _Timeout(self._timeout):
+                    await connection.connect()
             except exceptions.RedisError as error:
                 raise not_sent(error) from None
-        return await _within(self._timeout + hold, _converse(connection, commands))
+        replies = []
+        with _Timeout(self._timeout + hold):
+            await connection.send_packed_command(connection.pack_commands(commands), False)
+            for _ in commands:
+                try:
+                    replies.append(await connection.read_response())
+                except exceptions.ResponseError as error:
+                    replies.append(error)
+        return replies
 
     def _on_sender_done(self, sender: asyncio.Task[None]) -> None:
         if sender.cancelled() and sender is self._sender:
@@ -134,42 +146,39 @@ async def _is_ready(connection: Any) -> bool:
     """A command gets one try, so it must not go to a connection that the server has closed."""
     # redis-py 8 renamed this method.
     can_read = getattr(connection, "can_read", None) or connection.can_read_destructive
-    with suppress(*LOST):
-        return bool(connection.is_connected) and not await can_read()
-    return False
-
-
-async def _converse(connection: Any, commands: Sequence[Words]) -> list[Any]:
-    await connection.send_packed_command(connection.pack_commands(commands))
-    replies = []
-    for _ in commands:
-        try:
-            replies.append(await connection.read_response())
-        except exceptions.ResponseError as error:
-            replies.append(error)
-    return replies
-
-
-async def _within(seconds: float, job: Coroutine[Any, Any, T]) -> T:
-    task = asyncio.create_task(job)
     try:
-        for _ in range(STEPS):
-            await asyncio.wait([task], timeout=seconds / STEPS)
-            for _ in range(TURNS_PER_STEP):
-                if task.done():
-                    return task.result()
-                await asyncio.sleep(0)
-        raise exceptions.TimeoutError(f"no reply in {seconds} s")
-    finally:
-        if not task.done():
-            task.cancel()
-            task.add_done_callback(_ignore_outcome)
+        return bool(connection.is_connected) and not await can_read()
+    except LOST:
+        return False
 
 
-def _ignore_outcome(task: asyncio.Task[Any]) -> None:
-    """Otherwise asyncio logs the error of a task that nobody waits for."""
-    if not task.cancelled():
-        task.exception()
+class _Timeout:
+    """Cancels the task, and raises TimeoutError, once its block has had the time and the turns."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._turns_left = STEPS * TURNS_PER_STEP
+
+    def __enter__(self) -> None:
+        self._task = cast("asyncio.Task[Any]", asyncio.current_task())
+        self._next: asyncio.Handle = self._after_a_step()
+
+    def _after_a_step(self) -> asyncio.Handle:
+        return self._task.get_loop().call_later(self._seconds / STEPS, self._turn)
+
+    def _turn(self) -> None:
+        self._turns_left -= 1
+        if self._turns_left % TURNS_PER_STEP:
+            self._next = self._task.get_loop().call_soon(self._turn)
+        elif self._turns_left:
+            self._next = self._after_a_step()
+        else:
+            self._task.cancel()
+
+    def __exit__(self, *_: object) -> None:
+        self._next.cancel()
+        if not self._turns_left:
+            raise exceptions.TimeoutError(f"no reply in {self._seconds} s") from None
 
 
 class TaskGate:

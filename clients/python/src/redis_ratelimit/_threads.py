@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
-from queue import LifoQueue
+from queue import SimpleQueue
 from typing import Any, cast
 
 import redis
@@ -35,14 +35,15 @@ class Pool:
         self._start_empty()
 
     def _start_empty(self) -> None:
-        idle: LifoQueue[Any] = LifoQueue()
+        self._idle: list[Any] = []
+        self._permits: SimpleQueue[None] = SimpleQueue()  # A Semaphore costs many times as much.
         for _ in range(MAX_CONNECTIONS):
-            idle.put(None)
-        self._idle, self._pid = idle, os.getpid()
+            self._permits.put(None)
+        self._pid = os.getpid()
 
     async def send(self, *commands: Words, hold: float = 0) -> Any:
         if hold:
-            connection = self._dial.new_connection()
+            connection = self._connect()
             try:
                 return self._exchange(connection, commands, hold)
             finally:
@@ -50,55 +51,69 @@ class Pool:
 
         if self._pid != os.getpid():  # A fork must not share its parent's sockets.
             self._start_empty()
-        idle, timeouts = self._idle, self._timeouts
-        connection = idle.get()
+        permits, timeouts = self._permits, self._timeouts
+        permits.get()
         try:
             if self._timeouts != timeouts:
                 raise Unresponsive(f"no reply in {self._timeout} s")
-            connection = connection or self._dial.new_connection()
             try:
-                return self._exchange(connection, commands, hold)
+                return self._send_on(_pop_live(self._idle) or self._connect(), commands)
             except exceptions.TimeoutError:
                 self._timeouts += 1
                 raise
         finally:
-            idle.put(connection)
+            permits.put(None)
+
+    def _connect(self) -> Any:
+        connection = self._dial.new_connection()
+        try:
+            connection.connect()
+        except exceptions.RedisError as error:
+            raise not_sent(error) from None
+        return connection
+
+    def _send_on(self, connection: Any, commands: tuple[Words, ...]) -> Any:
+        is_sound = False
+        try:
+            reply = self._exchange(connection, commands, hold=0)
+            is_sound = True
+            return reply
+        except exceptions.ResponseError as error:
+            # After READONLY, the host's name may lead to a new primary.
+            is_sound = not isinstance(error, exceptions.ReadOnlyError)
+            raise
+        finally:
+            self._idle.append(connection) if is_sound else connection.disconnect()
 
     def _exchange(self, connection: Any, commands: tuple[Words, ...], hold: float) -> Any:
-        try:
-            _make_ready(connection)
-            connection.send_packed_command(connection.pack_commands(commands))
-            if hold and not connection.can_read(hold + self._timeout):
-                raise exceptions.TimeoutError(f"no reply in {hold + self._timeout} s")
-            for _ in commands[1:]:
-                with suppress(exceptions.ResponseError):
-                    connection.read_response()
-            return connection.read_response()
-        except BaseException as error:
-            # After READONLY, the host's name may lead to a new primary.
-            is_reply = isinstance(error, exceptions.ResponseError)
-            if not is_reply or isinstance(error, exceptions.ReadOnlyError):
-                connection.disconnect()
-            raise
+        for words in commands:
+            connection.send_packed_command(connection.pack_command(*words), check_health=False)
+        if hold and not connection.can_read(hold + self._timeout):
+            raise exceptions.TimeoutError(f"no reply in {hold + self._timeout} s")
+        for _ in commands[1:]:
+            with suppress(exceptions.ResponseError):
+                connection.read_response()
+        return connection.read_response()
 
     async def close(self) -> None:
-        idle = self._idle
-        self._start_empty()
-        for connection in filter(None, list(idle.queue)):
+        idle, self._idle = self._idle, []
+        for connection in idle:
             connection.disconnect()
 
 
-def _make_ready(connection: Any) -> None:
-    """A command gets one try, so first replace a connection that the server has closed."""
-    try:
-        connection.connect()
-        with suppress(*LOST):
+def _pop_live(idle: list[Any]) -> Any:
+    """A command gets one try, so it must not go to a connection that the server has closed."""
+    while True:
+        try:
+            connection = idle.pop()
+        except IndexError:
+            return None
+        try:
             if not connection.can_read():
-                return
+                return connection
+        except LOST:
+            pass
         connection.disconnect()
-        connection.connect()
-    except exceptions.RedisError as error:
-        raise not_sent(error) from None
 
 
 class ThreadGate:

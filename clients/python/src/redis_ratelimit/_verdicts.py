@@ -34,7 +34,7 @@ class Verdicts:
                 raise_if_mistake(error)
             return self._failure(error)
         for key, plan in call.accounts:
-            if self._proven.get(plan) is None:
+            if plan not in self._proven:
                 self._proven.put(plan, False)
                 self._proven.put(plan, await self._suits_any_key(key, plan))
         return parse(reply, call)

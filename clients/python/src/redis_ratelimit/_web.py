@@ -5,14 +5,14 @@ import re
 from collections.abc import Callable, MutableMapping, Sequence
 from dataclasses import dataclass
 from http import HTTPStatus
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from ._address import address_key
-from ._call import NAME, SHORT_KEEP_SECONDS, Anchor, Call, Cost, Key, check_max_wait, new_call, word
+from ._call import NAME, SHORT_KEEP_SECONDS, Anchor, Call, Cost, Key, call_on, check_max_wait, word
 from ._core import Core
 from ._decision import Decision, Refused
 from ._errors import UsageError, log
-from ._local import Recent
+from ._local import MAX_KEYS, Recent
 from ._terms import MAX_TEXTS, plan_terms
 from ._turns import Attend, Turns, unattended
 from ._work import Work, begin
@@ -38,10 +38,9 @@ class Rule:
             raise ValueError(f"a name is 1 to 64 of A-Z a-z 0-9 _ . -, not {self.name!r}")
 
 
-class Admission(NamedTuple):
-    decision: Decision
-    work: Work | None = None
-    """If there is one, the middleware must end it."""
+Admission: TypeAlias = tuple[Decision, Work | None]
+"""If there is work, the middleware must end it."""
+UNLIMITED = Decision(allowed=True, status="allowed"), None
 
 
 class Guard:
@@ -72,59 +71,45 @@ class Guard:
     ) -> Admission:
         """Charges the request, and adds its decision, if it is limited at all, to `decisions`."""
         charges = request.setdefault(CHARGES, []) if self._settles else []
-        accounts = [each for r in self._rules if (each := self._account(r, request, is_preflight))]
-        if not accounts:
-            return Admission(Decision(allowed=True, status="allowed"))
-        cost, anchor = _value(self._cost, request), _value(self._anchor, request)
-        call = new_call(*accounts[0], cost, also=accounts[1:], anchor=anchor)
-        admission = await self._charge(call, attend)
-        decisions.append(admission.decision)
-        if admission.work:
-            charges.append(admission.work)
-        return admission
-
-    def _account(
-        self, rule: Rule, request: Request, is_preflight: bool
-    ) -> tuple[bytes, str] | None:
-        if (key := rule.key(request)) is None:
-            return None
-        plan = _value(rule.plan, request).strip()
-        named = NAMED_PLAN.match(plan)
-        name = rule.name or (named[1] if named else plan)
-        if is_preflight:
-            start = f"{self._prefix or PREFIX}{name}/preflight:"
-        else:
-            start = self._prefix and f"{self._prefix}{name}:"
-        return word(start) + word(key), f"{name}: {plan}" if rule.name and not named else plan
-
-    async def _charge(self, call: Call, attend: Attend) -> Admission:
-        """A receipt makes a key larger and keeps it for longer, so most requests leave none."""
-        if self._settles or self._max_wait is not None:
-            return await self._begin(call, attend)
-        if expected := self._receipts.are_needed(call):
-            admission = await self._begin(call, attend)
+        if not (call := self._call(request, is_preflight)):
+            return UNLIMITED
+        # A receipt makes a key larger and keeps it for longer, so most requests leave none.
+        if self._settles or self._max_wait is not None or self._receipts.are_needed(call):
+            decision, work = await self._begin(call, attend)
         else:
             try:
-                admission = await self._take(call, attend)
+                decision, work = await self._core.take(call), None
             except UsageError:  # A lease needs an id. Any other mistake is raised again.
-                admission = await self._begin(call, attend)
-        if (plan := admission.decision.plan) and _needs_receipt(plan) != expected:
-            self._receipts.correct(call, not expected)
-        return admission
+                decision, work = await self._begin(call, attend)
+            else:
+                if decision.allowed and decision.wait:
+                    await attend(self._core.runtime.sleep(decision.wait))
+        self._receipts.learn(call, decision.plan)
+        decisions.append(decision)
+        if work:
+            charges.append(work)
+        return decision, work
 
-    async def _take(self, call: Call, attend: Attend) -> Admission:
-        decision = await self._core.take(call)
-        if decision and decision.wait:
-            await attend(self._core.runtime.sleep(decision.wait))
-        return Admission(decision)
+    def _call(self, request: Request, is_preflight: bool) -> Call | None:
+        accounts = []
+        for rule in self._rules:
+            if (key := rule.key(request)) is not None:
+                plan = rule.plan(request) if callable(rule.plan) else rule.plan
+                start, named_plan = _naming(plan, rule.name, self._prefix, is_preflight)
+                accounts.append((start + word(key), named_plan))
+        if not accounts:
+            return None
+        cost = self._cost(request) if callable(self._cost) else self._cost
+        anchor = self._anchor(request) if callable(self._anchor) else self._anchor
+        return call_on(tuple(accounts), cost, anchor)
 
     async def _begin(self, call: Call, attend: Attend) -> Admission:
         call = call.with_id(SHORT_KEEP_SECONDS)
         try:
             work = await begin(self._core, self._turns, call, self._max_wait, attend)
         except Refused as refused:
-            return Admission(refused.decision)
-        return Admission(work.decision, work)
+            return refused.decision, None
+        return work.decision, work
 
 
 class _Receipts:
@@ -135,16 +120,18 @@ class _Receipts:
     """
 
     def __init__(self) -> None:
-        self._needed: Recent[int, bool] | None = None
-        """By a hash, since keys can be long. None until any call has needed one."""
+        self._needed: Recent[int, bool] = Recent()  # By a hash, since keys can be long.
+        self._is_used = False
 
     def are_needed(self, call: Call) -> bool:
-        return self._needed is not None and any(map(self._needed.get, self._hashes(call)))
+        return self._is_used and any(map(self._needed.get, self._hashes(call)))
 
-    def correct(self, call: Call, are_needed: bool) -> None:
-        needed = self._needed = self._needed or Recent()
-        for each in self._hashes(call):
-            needed.put(each, True) if are_needed else needed.forget(each)
+    def learn(self, call: Call, plan: str) -> None:
+        """`plan` is the one that applied, or empty if there was no verdict."""
+        if plan and (needs := _needs_receipt(plan)) != self.are_needed(call):
+            self._is_used = True
+            for each in self._hashes(call):
+                self._needed.put(each, True) if needs else self._needed.forget(each)
 
     @staticmethod
     def _hashes(call: Call) -> tuple[int, int]:
@@ -157,8 +144,17 @@ def _needs_receipt(plan: str) -> bool:
     return any(terms.algorithm in ("LEASE", "LEAKY") for terms in plan_terms(plan))
 
 
-def _value(option: Any, request: Request) -> Any:
-    return option(request) if callable(option) else option
+@functools.lru_cache(MAX_TEXTS)
+def _naming(plan: str, name: str | None, prefix: str, is_preflight: bool) -> tuple[bytes, bytes]:
+    """How a rule's keys start, and the plan to send."""
+    plan = plan.strip()
+    named = NAMED_PLAN.match(plan)
+    label = name or (named[1] if named else plan)
+    if is_preflight:
+        start = f"{prefix or PREFIX}{label}/preflight:"
+    else:
+        start = prefix and f"{prefix}{label}:"
+    return word(start), word(f"{name}: {plan}" if name and not named else plan)
 
 
 async def settle_request(request: Request, cost: Cost) -> None:
@@ -175,6 +171,11 @@ def refusal_status(decision: Decision) -> HTTPStatus:
 def peer_key(peer: str, forwarded_for: str | None) -> str:
     if forwarded_for and not (peer and peer in forwarded_for):
         _warn_of_proxy()
+    return _address_key(peer)
+
+
+@functools.lru_cache(MAX_KEYS)
+def _address_key(peer: str) -> str:
     try:
         return address_key(peer)
     except ValueError:
