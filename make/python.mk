@@ -1,8 +1,9 @@
 ##@ The Python package
 
 VENV := $(TOOLS)/venv/bin
+RECEIPTS := clients/python/tests/test_receipts.py
 
-.PHONY: lint-python test-python pytest-newest pytest-oldest bench-python
+.PHONY: lint-python test-python pytest-newest pytest-oldest pytest-receipts bench-python
 
 lint-python: ## runs ruff on all the Python, and mypy on the package
 	@$(SETUP) python
@@ -12,15 +13,18 @@ lint-python: ## runs ruff on all the Python, and mypy on the package
 
 test-python: $(MODULE) ## installs the package, and tests that copy on the oldest and the newest redis-py
 	@$(SETUP) build redis python oldest_python
-	@$(MAKE) --no-print-directory --jobs 2 pytest-newest pytest-oldest
+	@$(MAKE) --no-print-directory --jobs 3 pytest-newest pytest-oldest pytest-receipts
 
+# These mostly wait for servers, so they run side by side, each on its own ports.
 pytest-newest:
-	$(WITH_MODULE) "$(VENV)/pytest" --quiet clients/python
+	$(WITH_MODULE) "$(VENV)/pytest" --quiet clients/python --ignore $(RECEIPTS)
 
-# test_receipts.py does not use the package, so once is enough.
 pytest-oldest:
-	$(WITH_MODULE) FIRST_PORT=12000 "$(TOOLS)/venv-oldest/bin/pytest" --quiet clients/python \
-	  --ignore clients/python/tests/test_receipts.py
+	$(WITH_MODULE) FIRST_PORT=12000 "$(TOOLS)/venv-oldest/bin/pytest" --quiet clients/python --ignore $(RECEIPTS)
+
+# It does not use the package, so once is enough.
+pytest-receipts:
+	$(WITH_MODULE) FIRST_PORT=14000 "$(VENV)/pytest" --quiet $(RECEIPTS)
 
 bench-python: $(MODULE) ## measures it beside limits
 	@$(SETUP) redis python

@@ -1,4 +1,4 @@
-"""Calls for each second of CPU, beside the Redis storage of `limits`, in one run: `make bench-python`."""
+"""Our speed beside the Redis storage of `limits`, in one run: `make bench-python`."""
 
 import asyncio
 import statistics

@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
-from queue import SimpleQueue
 from typing import Any, cast
 
 import redis
@@ -36,9 +35,7 @@ class Pool:
 
     def _start_empty(self) -> None:
         self._idle: list[Any] = []
-        self._permits: SimpleQueue[None] = SimpleQueue()  # A Semaphore costs many times as much.
-        for _ in range(MAX_CONNECTIONS):
-            self._permits.put(None)
+        self._permits = threading.Semaphore(MAX_CONNECTIONS)
         self._pid = os.getpid()
 
     async def send(self, *commands: Words, hold: float = 0) -> Any:
@@ -51,9 +48,8 @@ class Pool:
 
         if self._pid != os.getpid():  # A fork must not share its parent's sockets.
             self._start_empty()
-        permits, timeouts = self._permits, self._timeouts
-        permits.get()
-        try:
+        timeouts = self._timeouts
+        with self._permits:
             if self._timeouts != timeouts:
                 raise Unresponsive(f"no reply in {self._timeout} s")
             try:
@@ -61,8 +57,6 @@ class Pool:
             except exceptions.TimeoutError:
                 self._timeouts += 1
                 raise
-        finally:
-            permits.put(None)
 
     def _connect(self) -> Any:
         connection = self._dial.new_connection()
