@@ -1,5 +1,6 @@
 //! A limit of a plan, and the shape by which it finds its meter.
 
+use std::cell::OnceCell;
 use std::rc::Rc;
 
 use arrayvec::ArrayVec;
@@ -34,6 +35,8 @@ pub struct Limit {
     pub credit: bool,
     /// The percentages of `WARN`, from the lowest.
     pub marks: ArrayVec<u8, MAX_MARKS>,
+    /// Its canonical text, once a reply or an event has needed it.
+    pub text: OnceCell<Rc<str>>,
 }
 
 /// `BAN length [ESCALATE longest]`.
@@ -74,6 +77,11 @@ pub struct Shape<'a> {
 }
 
 impl<'a> Shape<'a> {
+    /// Whether a record's `code` has no bits but those of a shape.
+    pub(super) fn is_all_of(code: u8) -> bool {
+        code & !(KIND | SHADOW | HAS_UNIT) == 0
+    }
+
     /// Reads the start of the record with this `code`, if that is a meter's.
     #[inline(always)]
     pub(super) fn read(code: u8, fields: &mut Fields<'a>) -> Result<Option<Self>> {

@@ -1,9 +1,7 @@
 //! Tells the statistics what became of a call.
 
-use std::slice;
-
 use super::Module;
-use super::grammar::Canonical;
+use super::grammar::limit_text;
 use super::reply::wait_ms;
 use crate::account::Limit;
 use crate::algorithm::{Kind, Outcome};
@@ -13,6 +11,7 @@ use crate::units::Instant;
 
 impl Module {
     /// Refunds, and the modes that follow up an earlier call, are not counted, but they can warn.
+    #[inline(always)]
     pub(super) fn count<A: AsRef<[u8]>>(
         &self,
         request: &Request<A>,
@@ -21,17 +20,18 @@ impl Module {
     ) {
         let counts = !request.op.follows_up() && !matches!(request.op, Op::Refund(_));
         let mut stats = self.stats.borrow_mut();
+        let mut has_unknown_units = false;
         for (charge @ &Charge { key, name, policy, .. }, result) in
             request.charges.iter().zip(results)
         {
-            for (limit, result) in charge.plan().iter().zip(&result.limits) {
+            has_unknown_units |= !charge.cost.named.is_empty()
+                && charge.cost.unknown_units(charge.plan()).next().is_some();
+            for (index, limit) in result.limits.iter().enumerate() {
                 if counts {
-                    stats.count_limit(result.kind, result.status);
+                    stats.count_limit(limit.kind, limit.status);
                 }
-                if let percent @ Some(_) = result.warned {
-                    let details =
-                        Details { rule: Some(text_of(limit)), percent, ..Details::default() };
-                    stats.send(Event::on(EventType::Warned, key.as_ref(), name, now).with(details));
+                if let Some(percent) = limit.warned {
+                    stats.send(warning(charge, index, percent, now));
                 }
             }
             if counts {
@@ -48,13 +48,7 @@ impl Module {
         if counts {
             stats.count_call(engine::status_of_call(results), now);
         }
-        if request
-            .charges
-            .iter()
-            .any(|charge| charge.cost.unknown_units(charge.plan()).next().is_some())
-        {
-            stats.oddities.unknown_units += 1;
-        }
+        stats.oddities.unknown_units += u64::from(has_unknown_units);
     }
 
     /// Counts a call of `RL.ACQUIRE` or `CL.THROTTLE`.
@@ -77,6 +71,13 @@ impl Module {
     }
 }
 
+#[cold]
+fn warning(charge: &Charge<impl AsRef<[u8]>>, limit: usize, percent: u8, now: Instant) -> Event {
+    let rule = Some(limit_text(&charge.plan()[limit]).clone());
+    let details = Details { rule, percent: Some(percent), ..Details::default() };
+    Event::on(EventType::Warned, charge.key.as_ref(), charge.name, now).with(details)
+}
+
 /// Which limit refused, or would have.
 fn refusal(plan: &[Limit], result: &KeyResult, now: Instant) -> Details {
     let refuser = result.refuser().map(|index| (&plan[index], &result.limits[index]));
@@ -84,10 +85,6 @@ fn refusal(plan: &[Limit], result: &KeyResult, now: Instant) -> Details {
         Some((limit, own)) if limit.shadow => own.own_verdict,
         _ => result.deciding().outcome.verdict,
     };
-    let (rule, cost) = refuser.map(|(limit, own)| (text_of(limit), own.cost)).unzip();
+    let (rule, cost) = refuser.map(|(limit, own)| (limit_text(limit).clone(), own.cost)).unzip();
     Details { rule, cost, wait_ms: Some(wait_ms(verdict, now)), ..Details::default() }
-}
-
-fn text_of(limit: &Limit) -> Box<str> {
-    Canonical(slice::from_ref(limit)).to_string().into()
 }

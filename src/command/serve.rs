@@ -28,7 +28,7 @@ pub fn serve<C: Client>(
         }
     };
     decide(module, client, charges, options, None, |client, request, results| {
-        let form = Form { op: request.op, verbose: request.verbose, listed };
+        let form = Form { op: request.op, detail: request.detail, listed };
         if let Some(held) = Held::new(form, request, &results[0], client.now()) {
             return client.hold(request.charges[0].key, held);
         }
@@ -67,7 +67,7 @@ pub fn decide<C: Client, T>(
         anchor: options.anchor,
         plans: module,
         peek: options.peek,
-        verbose: options.verbose.is_some(),
+        detail: options.detail,
         batch,
     };
     let now = client.now();
@@ -84,6 +84,7 @@ pub fn decide<C: Client, T>(
 }
 
 /// Tells the clients that are held on the call's keys of a ban, a cancellation or new room.
+#[inline(always)]
 fn tell_waiters<C: Client>(client: &C, request: &Request<C::Arg>, results: &[KeyResult]) {
     for (Charge { key, departed, .. }, result) in request.charges.iter().zip(results) {
         if !departed.is_empty() {

@@ -19,10 +19,18 @@ pub struct Request<'a, A> {
     pub plans: &'a dyn Plans,
     /// Decide, and write nothing.
     pub peek: bool,
-    /// Report each limit's period and its next rise too.
-    pub verbose: bool,
+    pub detail: Option<Detail>,
     /// If it is one key's part of `RL.MTAKE`.
     pub batch: Option<Batch>,
+}
+
+/// What a reply tells beyond its five integers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Detail {
+    /// What HTTP headers need: more of the deciding limit, and the plan's text.
+    Brief,
+    /// All of every limit.
+    Verbose,
 }
 
 #[derive(Clone, Copy)]
@@ -147,6 +155,11 @@ impl Cost<'_> {
         self.named.iter().find(|(name, _)| *name == unit.as_bytes()).map(|(_, count)| *count)
     }
 
+    /// The count for `limit`. A plain count that is left out is 1, and a named one 0.
+    pub(super) fn of(&self, limit: &Limit) -> u64 {
+        self.stated_for(limit).unwrap_or(limit.unit.is_none().into())
+    }
+
     /// The units that it names, and that no limit of `plan` counts.
     pub fn unknown_units(&self, plan: &[Limit]) -> impl Iterator<Item = &[u8]> {
         let names = self.named.iter().map(|(name, _)| *name);
@@ -159,6 +172,10 @@ impl Cost<'_> {
 impl<'a, A> Request<'a, A> {
     pub fn id(&self) -> Option<Id> {
         self.idempotency.map(|given| given.id)
+    }
+
+    pub(super) fn is_rationed(&self) -> bool {
+        self.batch.is_some_and(|batch| batch.is_rationed)
     }
 
     /// The keys to open. A plan with no name, whose limits are all 0, refuses whatever its key holds,
