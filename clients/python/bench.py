@@ -1,110 +1,168 @@
-"""Decisions a second and server CPU, beside the Redis storage of `limits`: `make bench-python`."""
+"""Our speed beside the Redis storage of `limits`, in one run: `make bench-python`."""
 
 import asyncio
-import itertools
 import statistics
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import closing
 from functools import partial
+from itertools import chain, cycle, islice
 from typing import Any, TypeAlias
 
+import flask
 import limits
 import limits.aio.strategies
 from limits.storage import storage_from_string
 from limits.strategies import STRATEGIES
+from starlette.applications import Starlette
+from starlette.middleware import Middleware
+from starlette.responses import Response
+from starlette.routing import Route
+from werkzeug.test import create_environ
 
 import redis_ratelimit.limits  # noqa: F401
-from redis_ratelimit import AsyncLimiter, Limiter
-from servers import HOST, Server  # type: ignore[import-not-found]
+from redis_ratelimit import AsyncLimiter, Limiter, asgi, wsgi
+from servers import PATIENCE, Server  # type: ignore[import-not-found]
 
-ROUNDS, SECONDS, TASKS = 80, 0.1, 50
-MANY, FEW = 10**9, 100
-WORKLOADS = {"plain": (MANY, 1000), "flood": (FEW, 1), "hot key": (MANY, 1)}
+ROUNDS, CALLS, CROWD = 60, 250, 50
+ADDRESSES = [f"10.0.{n // 250}.{n % 250}" for n in range(1000)]
+PLAN, ITEM = "FIXED 1000000000 1m", limits.RateLimitItemPerMinute(10**9)
+FULL_PLAN, FULL_ITEM = "FIXED 100 1m", limits.RateLimitItemPerMinute(100)
 
-Run: TypeAlias = Callable[[Iterator[str]], int]
-"""Decides for each key, and says how many decisions that was."""
-
-
-def in_a_loop(decide: Callable[[str], object]) -> Run:
-    return lambda keys: sum(1 for _ in map(decide, keys))
-
-
-def in_tasks(runner: asyncio.Runner, decide: Callable[[str], Awaitable[object]]) -> Run:
-    async def task(keys: Iterator[str]) -> int:
-        return sum([await decide(key) is not None for key in keys])
-
-    async def run(keys: Iterator[str]) -> int:
-        return sum(await asyncio.gather(*(task(keys) for _ in range(TASKS))))
-
-    return lambda keys: runner.run(run(keys))
+Decide: TypeAlias = Callable[[str], object]
+AsyncDecide: TypeAlias = Callable[[str], Awaitable[object]]
+Round: TypeAlias = Callable[[Iterator[str]], list[object]]
+"""Makes CALLS calls, each on the next key, and gives their results."""
 
 
-def contenders(server: Any, runner: asyncio.Runner, workload: str) -> list[dict[str, Run]]:
-    """For one thread and for asyncio. The first of each is the baseline."""
-    limit, _ = WORKLOADS[workload]
-    item, uri = limits.RateLimitItemPerMinute(limit), f"redis://{HOST}:{server.port}"
-    options: dict[str, Any] = {"plan": f"FIXED {limit} 1m"}
-    if workload == "hot key":
-        options["prefetch"] = 100
+def in_a_thread(*callers: Decide) -> list[Round]:
+    def run(decide: Decide, keys: Iterator[str]) -> list[object]:
+        return list(map(decide, islice(keys, CALLS)))
 
-    def hit(strategy: str, uri: str) -> Run:
-        return in_a_loop(
-            partial(STRATEGIES[strategy](storage_from_string(uri, socket_timeout=60)).hit, item)
-        )
+    return [partial(run, decide) for decide in callers]
 
-    take = Limiter(server.client(), on_failure="closed", timeout=60).take
-    thread = {
-        "`limits`": hit("fixed-window", uri),
-        "`Limiter`": in_a_loop(partial(take, **options)),
+
+def in_tasks(loop: asyncio.AbstractEventLoop, count: int, *callers: AsyncDecide) -> list[Round]:
+    async def task(decide: AsyncDecide, keys: Iterator[str]) -> list[object]:
+        return [await decide(key) for key in islice(keys, CALLS // count)]
+
+    def run(decide: AsyncDecide, keys: Iterator[str]) -> list[object]:
+        tasks = [loop.create_task(task(decide, keys)) for _ in range(count)]
+        return list(chain(*loop.run_until_complete(asyncio.gather(*tasks))))
+
+    return [partial(run, decide) for decide in callers]
+
+
+def flask_site(middleware: Callable[[Any], Any]) -> Decide:
+    """Gives a request from an address to Flask, as a server would."""
+    app, environ = flask.Flask(__name__), create_environ()
+    app.route("/")(lambda: "hello")
+    site = middleware(app.wsgi_app)
+
+    def request(address: str) -> bool:
+        with closing(site(environ | {"REMOTE_ADDR": address}, lambda *_: None)) as body:
+            return b"".join(body) == b"hello"
+
+    return request
+
+
+def starlette_site(middleware: Callable[[Any], Any]) -> AsyncDecide:
+    async def hello(_: object) -> Response:
+        return Response("hello")
+
+    app: Any = Starlette(routes=[Route("/", hello)], middleware=[Middleware(middleware)])
+    fields = [(b"host", b"localhost"), (b"user-agent", b"bench"), (b"accept", b"*/*")]
+    scope = {"type": "http", "method": "GET", "path": "/", "headers": fields}
+
+    async def request(address: str) -> bool:
+        sent = []
+
+        async def send(message: dict[str, Any]) -> None:
+            sent.append(message)
+
+        await app(scope | {"client": (address, 1)}, None, send)
+        return bool(sent[-1]["body"] == b"hello")
+
+    return request
+
+
+def wsgi_with(hit: Decide, app: Any) -> Any:
+    """The least that a middleware on `limits` can do: one `hit`, and no headers."""
+    return lambda environ, start: hit(environ["REMOTE_ADDR"]) and app(environ, start)
+
+
+def asgi_with(hit: AsyncDecide, app: Any) -> Any:
+    async def middleware(scope: Any, receive: Any, send: Any) -> None:
+        if await hit(scope["client"][0]):
+            await app(scope, receive, send)
+
+    return middleware
+
+
+def races(server: Any, loop: asyncio.AbstractEventLoop) -> dict[str, list[Round]]:
+    """In each, `limits` comes first and we come second."""
+
+    def fixed_window(url: str) -> Any:
+        return STRATEGIES["fixed-window"](storage_from_string(url, socket_timeout=PATIENCE))
+
+    stock, on_our_storage = fixed_window(server.url), fixed_window(f"ratelimit+{server.url}")
+    storage = storage_from_string(f"async+{server.url}", implementation="redispy")
+    hit = partial(stock.hit, ITEM)
+    async_hit = partial(limits.aio.strategies.FixedWindowRateLimiter(storage).hit, ITEM)
+
+    limiter = Limiter(server.client(), on_failure="closed", timeout=PATIENCE)
+    async_limiter = AsyncLimiter(server.async_client(), on_failure="closed", timeout=PATIENCE)
+    take, async_take = partial(limiter.take, plan=PLAN), partial(async_limiter.take, plan=PLAN)
+
+    flasks = (
+        flask_site(partial(wsgi_with, hit)),
+        flask_site(partial(wsgi.RateLimitMiddleware, limiter=limiter, plan=PLAN)),
+    )
+    starlettes = (
+        starlette_site(partial(asgi_with, async_hit)),
+        starlette_site(partial(asgi.RateLimitMiddleware, limiter=async_limiter, plan=PLAN)),
+    )
+    return {
+        "WSGI middleware in Flask": in_a_thread(*flasks),
+        f"ASGI middleware in Starlette, {CROWD} at a time": in_tasks(loop, CROWD, *starlettes),
+        "the same, one at a time": in_tasks(loop, 1, *starlettes),
+        "`Limiter.take`": in_a_thread(hit, take),
+        "the same, verbose": in_a_thread(hit, partial(take, verbose=True)),
+        f"`AsyncLimiter.take`, {CROWD} at a time": in_tasks(loop, CROWD, async_hit, async_take),
+        "`limits` on our storage": in_a_thread(hit, partial(on_our_storage.hit, ITEM)),
+        "one hot key, with `prefetch=100`": in_a_thread(
+            lambda _: hit("hot"), lambda _: take("hot", prefetch=100)
+        ),
+        "one key that is refused": in_a_thread(
+            lambda _: not stock.hit(FULL_ITEM, "full", cost=101),
+            lambda _: limiter.take("full", FULL_PLAN, cost=101).status == "limited",
+        ),
     }
-    if workload == "plain":
-        thread["`Limiter`, not verbose"] = in_a_loop(partial(take, verbose=False, **options))
-        thread["`limits` on our storage"] = hit("fixed-window", f"ratelimit+{uri}")
-
-    storage = storage_from_string(f"async+{uri}", implementation="redispy")
-    their_hit = limits.aio.strategies.FixedWindowRateLimiter(storage).hit
-    our_take = AsyncLimiter(server.async_client(), on_failure="closed", timeout=60).take
-    tasks = {
-        "`limits.aio`": in_tasks(runner, partial(their_hit, item)),
-        "`AsyncLimiter`": in_tasks(runner, partial(our_take, **options)),
-    }
-    if workload == "plain":
-        brief = partial(our_take, verbose=False, **options)
-        tasks["`AsyncLimiter`, not verbose"] = in_tasks(runner, brief)
-    return [thread, tasks]
 
 
-def measure(server: Any, run: Run, keys: list[str]) -> tuple[float, float]:
-    """Decisions a second, and the server's CPU microseconds for each."""
+def rate(server: Any, run: Round, keys: Iterator[str]) -> float:
+    """By the CPU time of this process and of the server, which other work disturbs the least."""
 
-    def server_cpu() -> float:
+    def server_time() -> float:
         info = server.admin.info("cpu")
         return float(info["used_cpu_sys"] + info["used_cpu_user"])
 
-    cpu, start = server_cpu(), time.perf_counter()
-    end = start + SECONDS
-    count = run(itertools.takewhile(lambda _: time.perf_counter() < end, itertools.cycle(keys)))
-    return count / (time.perf_counter() - start), (server_cpu() - cpu) * 1e6 / count
+    server_start, start = server_time(), time.process_time()
+    results = run(keys)
+    spent = time.process_time() - start + server_time() - server_start
+    assert all(results), "a failure was measured as a call"
+    return len(results) / spent
 
 
 def main() -> None:
-    print("| workload | caller | decisions a second | times the baseline | server µs each |")
-    print("|---|---|--:|--:|--:|")
-    with closing(Server()) as server, asyncio.Runner() as runner:
-        for workload, (_, key_count) in WORKLOADS.items():
-            keys = [f"{workload}:{n}" for n in range(key_count)]
-            for group in contenders(server, runner, workload):
-                rounds = [
-                    [measure(server, run, keys) for run in group.values()] for _ in range(ROUNDS)
-                ]
-                for index, name in enumerate(group):
-                    rate = statistics.median(row[index][0] for row in rounds)
-                    ratio = statistics.median(row[index][0] / row[0][0] for row in rounds)
-                    cpu = statistics.median(row[index][1] for row in rounds)
-                    print(f"| {workload} | {name} | {rate:,.0f} | {ratio:.2f} | {cpu:.2f} |")
-        failures = server.admin.info("ratelimit")["ratelimit_errors"]
-        assert failures == 0, "an error was measured as a decision"
+    print("| calls for each second of CPU | `limits` | ours | ratio |\n|---|--:|--:|--:|")
+    with closing(Server()) as server, closing(asyncio.new_event_loop()) as loop:
+        for name, contenders in races(server, loop).items():
+            runs = [partial(rate, server, run, cycle(ADDRESSES)) for run in contenders]
+            rounds = [[run() for run in runs] for _ in range(ROUNDS)]
+            theirs, ours = map(statistics.median, zip(*rounds, strict=True))
+            ratio = statistics.median(second / first for first, second in rounds)
+            print(f"| {name} | {theirs:,.0f} | {ours:,.0f} | {ratio:.2f} |", flush=True)
 
 
 if __name__ == "__main__":
