@@ -5,7 +5,7 @@ import { newCache } from "./cache";
 import { type Call, type Target, wordsOf } from "./call";
 import { duration, text } from "./check";
 import { plainCount } from "./cost";
-import { type Decision, parsePlain, parseVerbose } from "./decision";
+import { type Decision, parseBrief, parsePlain, parseVerbose } from "./decision";
 import { classified, isUnknownPolicy, SetupError } from "./errors";
 import { isName } from "./plan";
 import type { RedisClient } from "./redis/driver";
@@ -57,7 +57,7 @@ export class Accounts {
     } catch (error) {
       throw this.#explained(call, error as Error);
     }
-    const decision = call.verbose ? parseVerbose(reply, prefix) : parsePlain(reply, plainCount(call.cost));
+    const decision = parse(reply, call, prefix);
     this.#refusals.remember(call, decision);
     for (const target of call.targets) if (!this.#proven.get(target[1])) await this.#prove(target);
     return decision;
@@ -100,4 +100,9 @@ export class Accounts {
       () => false,
     );
   }
+}
+
+function parse(reply: unknown, call: Call, prefix: string): Decision {
+  if (!call.detail) return parsePlain(reply, plainCount(call.cost));
+  return call.detail === "BRIEF" ? parseBrief(reply, call) : parseVerbose(reply, prefix);
 }

@@ -27,7 +27,8 @@ export interface Call {
   cost: Counts;
   /** Such as `PEEK`, or `RESERVE 5s`. */
   mode: readonly string[];
-  verbose: boolean;
+  /** The form of the reply. Without one it is the five integers. */
+  detail: "BRIEF" | "VERBOSE" | undefined;
   anchor: string | undefined;
   id: string | undefined;
   /** The application chose the id, and may come back with it. So it must never be cancelled. */
@@ -40,7 +41,7 @@ export interface Call {
 export type Receipted = Call & { id: string; keepMs: number };
 
 /** For an id that is needed only while its call lasts. */
-export const BRIEF_KEEP_MS = 30_000;
+export const SHORT_KEEP_MS = 30_000;
 /** For an id that names some work. */
 export const WORK_KEEP_MS = 600_000;
 
@@ -51,7 +52,7 @@ export function newCall(key: string, plan: string, options: CallOptions, mode: r
     targets: [target([key, plan]), ...also.map(target)],
     cost: counts(cost),
     mode,
-    verbose: true,
+    detail: "VERBOSE",
     anchor: anchor === undefined ? undefined : text("anchor", anchor),
     id: id === undefined ? undefined : identifier(id),
     isOwnId: id !== undefined,
@@ -72,12 +73,12 @@ export function about(call: Call, target: Target, mode: readonly string[], cost:
   return { ...call, targets: [target], mode, cost, id: undefined, isCacheable: false };
 }
 
-export function wordsOf({ targets, cost, mode, verbose, anchor, id, keepMs }: Call, prefix: string): Words {
+export function wordsOf({ targets, cost, mode, detail, anchor, id, keepMs }: Call, prefix: string): Words {
   const options = [...mode];
   if (id !== undefined) options.push("ID", id);
   if (id !== undefined && keepMs) options.push("KEEP", duration("keepMs", keepMs));
   if (anchor !== undefined) options.push("ANCHOR", anchor);
-  if (verbose) options.push("VERBOSE");
+  if (detail) options.push(detail);
   if (targets.length === 1) {
     if (cost.size) options.push("COST", costText(cost));
     return ["RL.TAKE", prefix + targets[0][0], targets[0][1], ...options];

@@ -1,7 +1,7 @@
 // Decides a call on any number of keys: all are charged, or none.
 
 import type { Accounts } from "./accounts";
-import { BRIEF_KEEP_MS, type Call, receipted, WORK_KEEP_MS } from "./call";
+import { SHORT_KEEP_MS, type Call, receipted, WORK_KEEP_MS } from "./call";
 import { Claim } from "./claim";
 import { combined, type Decision, isLease } from "./decision";
 import { UsageError } from "./errors";
@@ -60,7 +60,7 @@ export class Decider {
     try {
       for (const part of parts) {
         const lendsId = part.id === undefined && part !== parts.at(-1);
-        const call = lendsId ? { ...receipted(part, BRIEF_KEEP_MS), verbose: true } : part;
+        const call = lendsId ? receipted(part, SHORT_KEEP_MS) : part;
         const decision = await this.#ask(call);
         asked.push([call, decision]);
         if (lendsId && decision.limits.some(isLease))

@@ -1,6 +1,9 @@
 // What the server decided.
 
-import { type Fields, fieldsOf, listOf, textOf, timeOf } from "./reply";
+import type { Call } from "./call";
+import { plainCount } from "./cost";
+import { type Fields, fieldsOf, listOf, numberOf, textOf, timeOf } from "./reply";
+import { rulesOf, SEPARATOR } from "./rules";
 
 /** The module's own, or "failed" without a verdict, or "running" for a job that another worker has. */
 export type Status =
@@ -35,10 +38,10 @@ export interface Limit extends Verdict {
   readonly periodMs: number;
   /** Until `remaining` next rises. */
   readonly nextMs: number;
-  /** Under CREDIT, what the key holds in this unit. */
-  readonly credit: number;
-  /** Under WARN, the percentage of which this call warned, or 0. */
-  readonly warned: number;
+  /** Under CREDIT, what the key holds in this unit. Only a verbose call learns it. */
+  readonly credit: number | undefined;
+  /** Under WARN, the percentage of which this call warned, or 0. Only a verbose call learns it. */
+  readonly warned: number | undefined;
 }
 
 /** The numbers are those of the plan's deciding limit. */
@@ -46,7 +49,9 @@ export interface Decision extends Verdict {
   readonly status: Status;
   /** The plain count that was charged. */
   readonly granted: number;
-  /** Every limit of every key, unless the call had `verbose: false`. */
+  /** The limits that applied, after assignments and policies, as the module writes them. */
+  readonly plan: string;
+  /** Every limit of every key. For a `take` on one key it is only the deciding limit, unless that is `verbose`. */
   readonly limits: readonly Limit[];
   /** Why there is no verdict. Then `allowed` follows `onFailure`, and the numbers are 0. */
   readonly error?: Error;
@@ -61,13 +66,9 @@ export function isLease(limit: { rule: string }): boolean {
   return limit.rule.startsWith("LEASE ");
 }
 
-export function isShadow(limit: Limit): boolean {
-  return /(?<! OF) SHADOW( |$)/.test(limit.rule); // A unit may be named SHADOW too.
-}
-
 export function withoutVerdict(allowed: boolean, count: number, error: Error): Decision {
   const numbers = { limit: 0, remaining: 0, waitMs: 0, resetMs: 0, granted: allowed ? count : 0 };
-  return { allowed, status: "failed", ...numbers, limits: NO_LIMITS, error };
+  return { allowed, status: "failed", ...numbers, plan: "", limits: NO_LIMITS, error };
 }
 
 /** The same decision, told that much later. */
@@ -89,10 +90,11 @@ export function combined(decisions: readonly Decision[]): Decision {
     decisions.find(({ error }) => error) ??
     decisions.reduce((best, other) => (other.remaining < best.remaining ? other : best));
   const waitMs = deciding.allowed ? Math.max(...decisions.map(({ waitMs }) => waitMs)) : deciding.waitMs;
-  return { ...deciding, waitMs, limits: decisions.flatMap(({ limits }) => limits) };
+  const plan = decisions.flatMap(({ plan }) => plan || []).join(SEPARATOR);
+  return { ...deciding, waitMs, plan, limits: decisions.flatMap(({ limits }) => limits) };
 }
 
-/** Reads a reply that is not VERBOSE, which has no names. `count` is the plain cost that was asked. */
+/** Reads the five integers, which have no names. `count` is the plain cost that was asked. */
 export function parsePlain(reply: unknown, count: number): Decision {
   const [limited, limit, remaining, waitMs, resetMs] = reply as unknown[];
   const allowed = !Number(limited);
@@ -104,13 +106,44 @@ export function parsePlain(reply: unknown, count: number): Decision {
     waitMs: timeOf(waitMs),
     resetMs: Number(resetMs),
     granted: allowed ? count : 0,
+    plan: "",
     limits: NO_LIMITS,
   };
+}
+
+/** Reads a BRIEF reply, which has no names either. */
+export function parseBrief(reply: unknown, { targets, cost }: Call): Decision {
+  const { allowed, limit, remaining, waitMs, resetMs, granted } = parsePlain(reply, plainCount(cost));
+  const [status, nextMs, periodMs, position, plan] = (reply as unknown[]).slice(5) as [
+    Status,
+    unknown,
+    unknown,
+    unknown,
+    string,
+  ];
+  const { text: rule, unit } = rulesOf(plan)[Number(position)]!;
+  const deciding: Limit = {
+    key: targets[0][0],
+    rule,
+    unit,
+    cost: unit ? (cost.get(unit) ?? 0) : plainCount(cost),
+    allowed,
+    limit,
+    remaining,
+    waitMs,
+    resetMs,
+    periodMs: Number(periodMs),
+    nextMs: Number(nextMs),
+    credit: undefined,
+    warned: undefined,
+  };
+  return { allowed, status, limit, remaining, waitMs, resetMs, granted, plan, limits: [deciding] };
 }
 
 /** `prefix` is the client's `keyPrefix`, which is taken off the keys. */
 export function parseVerbose(reply: unknown, prefix: string): Decision {
   const fields = fieldsOf(reply);
+  const limits = listOf(fields.limits, (entry) => parseLimit(entry, prefix));
   return {
     allowed: !Number(fields.limited),
     status: fields.status as Status,
@@ -119,7 +152,8 @@ export function parseVerbose(reply: unknown, prefix: string): Decision {
     waitMs: timeOf(fields.wait_ms),
     resetMs: Number(fields.reset_ms),
     granted: Number(fields.granted),
-    limits: listOf(fields.limits, (entry) => parseLimit(entry, prefix)),
+    plan: limits.map(({ rule }) => rule).join(SEPARATOR),
+    limits,
   };
 }
 
@@ -136,7 +170,7 @@ function parseLimit(entry: Fields, prefix: string): Limit {
     resetMs: Number(entry.reset_ms),
     periodMs: Number(entry.period_ms),
     nextMs: Number(entry.next_ms),
-    credit: Number(entry.credit ?? 0),
-    warned: Number(entry.warned ?? 0),
+    credit: numberOf(entry.credit),
+    warned: numberOf(entry.warned),
   };
 }

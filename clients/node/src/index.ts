@@ -5,7 +5,7 @@ export { SetupError, UsageError } from "./errors";
 export type { OnFailure } from "./failure";
 export { addressKey, clientAddress } from "./http/address";
 export { headers, type Style } from "./http/headers";
-export { chargeOf, decisionsOf, limitRequests, type MiddlewareOptions, type Scope } from "./http/middleware";
+export { decisionsOf, limitRequests, type MiddlewareOptions, type Scope, settle } from "./http/middleware";
 export type { Inspection } from "./inspection";
 export { type Charge, Refused } from "./job";
 export { Limiter } from "./limiter";

@@ -1,7 +1,7 @@
 import { inspect } from "node:util";
 import { Accounts, CONNECTION_OPTIONS, type ConnectionOptions } from "./accounts";
 import { newCache } from "./cache";
-import { BRIEF_KEEP_MS, type Call, type CallOptions, newCall, receipted, WORK_KEEP_MS } from "./call";
+import { SHORT_KEEP_MS, type Call, type CallOptions, newCall, receipted, WORK_KEEP_MS } from "./call";
 import { checkOptions, duration, identifier, MAX_DURATION_MS, text } from "./check";
 import { type Cost, costText, counts } from "./cost";
 import { Decider } from "./decider";
@@ -17,7 +17,7 @@ import { awaitTurn, type Patience } from "./turn";
 export type LimiterOptions = ConnectionOptions & FailureOptions;
 
 export interface TakeOptions extends CallOptions {
-  /** `false` is faster, but the decision has no `limits`, and its `status` is only "allowed" or "limited". */
+  /** Puts every limit in the decision's `limits`, which costs the server more. */
   verbose?: boolean;
   /** Draws units in chunks of this many, and spends them in the process. */
   prefetch?: number;
@@ -59,7 +59,7 @@ export class Limiter {
   async take(key: string, plan: string, options: TakeOptions = {}): Promise<Decision> {
     const call = newCall(key, plan, checkOptions(options, TAKE_OPTIONS));
     if (options.prefetch) return this.#stock(call, options.prefetch).take(options.prefetch);
-    call.verbose = options.verbose ?? true;
+    if (!options.verbose && call.targets.length === 1) call.detail = "BRIEF"; // It describes only one key.
     return this.#decider.decide(call);
   }
 
@@ -78,7 +78,8 @@ export class Limiter {
   async wait(key: string, plan: string, options: WaitOptions): Promise<Decision> {
     const call = waitingCall(key, plan, options);
     duration("maxWaitMs", options.maxWaitMs);
-    return awaitTurn(this.#decider, receipted(call, call.isOwnId ? OWN_KEEP_MS : BRIEF_KEEP_MS), options);
+    const keepMs = call.isOwnId ? OWN_KEEP_MS : SHORT_KEEP_MS;
+    return awaitTurn(this.#decider, this.#line, receipted(call, keepMs), options);
   }
 
   /** Charges an estimate and runs `work`, or throws `Refused`. The lease is held for as long as `work` runs. */
@@ -90,7 +91,7 @@ export class Limiter {
   ): Promise<T> {
     const call = receipted(waitingCall(key, plan, options), WORK_KEEP_MS);
     if (typeof work !== "function") throw new TypeError(`work must be a function, not ${inspect(work)}`);
-    const decision = await awaitTurn(this.#decider, call, options, this.#line);
+    const decision = await awaitTurn(this.#decider, this.#line, call, options);
     if (!decision.allowed) throw new Refused(decision);
     return new Job(this.#services, call, decision).run(work);
   }

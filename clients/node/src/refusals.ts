@@ -47,8 +47,8 @@ export class Refusals {
 }
 
 /** Equal for calls on one key that would get the same answer. */
-function questionOf({ targets: [[, plan]], cost, mode, verbose, anchor }: Call): string {
-  const isUsual = verbose && !cost.size && !mode.length && anchor === undefined;
+function questionOf({ targets: [[, plan]], cost, mode, detail, anchor }: Call): string {
+  const isUsual = detail === "BRIEF" && !cost.size && !mode.length && anchor === undefined;
   const asked = mode[0] === "UPTO" ? "" : costText(cost); // UPTO is refused as a cost of 1, whatever it asks.
-  return isUsual ? plan : `${plan}\n${asked} ${mode.join()} ${verbose} ${anchor}`;
+  return isUsual ? plan : `${plan}\n${asked} ${mode.join()} ${detail} ${anchor}`;
 }

@@ -14,12 +14,11 @@ export interface Patience {
   signal?: AbortSignal;
 }
 
-/** Without a `line`, a full lease is a refusal like any other. */
 export async function awaitTurn(
   decider: Decider,
+  line: Line,
   call: Receipted,
   { maxWaitMs, signal }: Patience,
-  line?: Line,
 ): Promise<Decision> {
   signal?.throwIfAborted();
   const deadline = performance.now() + (maxWaitMs ?? 0);
@@ -31,7 +30,7 @@ export async function awaitTurn(
   let decision: Decision | undefined = await decider.decide({ ...call, mode: reserving(maxWaitMs ?? 0) });
   try {
     for (;;) {
-      if (line && leftMs() && lacksOnlyPlace(decision)) {
+      if (leftMs() && lacksOnlyPlace(decision)) {
         booking = decision = undefined; // While it is in line, we can't tell whether it has been charged.
         decision = await line.wait(call, leftMs, signal);
       }

@@ -76,7 +76,7 @@ export class Windows {
   }
 
   #call(key: string, plan: string): Call {
-    return { ...newCall(this.prefix + key, plan, {}), verbose: false };
+    return { ...newCall(this.prefix + key, plan, {}), detail: undefined };
   }
 }
 

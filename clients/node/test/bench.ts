@@ -1,100 +1,118 @@
-// Decisions a second and server CPU, beside rate-limiter-flexible: `make bench-node`.
+// Requests and decisions a second, beside rate-limiter-flexible: `make bench-node`.
+// An argument picks the rows whose client or place matches it.
 
 import assert from "node:assert/strict";
+import { once } from "node:events";
+import type { Server as HttpServer } from "node:http";
+import { type AddressInfo, connect } from "node:net";
 import { Redis } from "ioredis";
 import { RateLimiterRedis, RateLimiterRes } from "rate-limiter-flexible";
 import { createClient } from "redis";
 import { Limiter, type RedisClient, type TakeOptions } from "redis-ratelimit-client";
+import { LIMIT, sites, WINDOW_MS } from "./bench-sites.js";
 import { HOST, Server } from "./servers.js";
 
-const [ROUNDS, ROUND_MS, CALLERS] = [15, 200, 50];
-const WORKLOADS = {
-  plain: { limit: 1e9, keys: 1000 },
-  flood: { limit: 100, keys: 1 },
-  "hot key": { limit: 1e9, keys: 1 },
+const [WARM_UPS, ROUNDS, ROUND_MS, CALLERS] = [8, 31, 100, 50];
+const WORKLOADS: Record<string, { limit: number; keys: number; options?: TakeOptions }> = {
+  "`take`, on 1,000 keys": { limit: LIMIT, keys: 1000 },
+  "the same, with `verbose`": { limit: LIMIT, keys: 1000, options: { verbose: true } },
+  "`take`, on one key over its limit": { limit: 100, keys: 1 },
+  "`take`, on one key with `prefetch: 100`": { limit: LIMIT, keys: 1, options: { prefetch: 100 } },
 };
 
-type Decide = (key: string) => Promise<unknown>;
+/** Makes one call, for the caller with that number. */
+type Work = (caller: number) => Promise<unknown>;
 
+const wanted = new RegExp(process.argv[2] ?? "");
 const server = await Server.start();
 
-/** The first is the baseline. */
-function contenders(redis: RedisClient, workload: string, limit: number): Record<string, Decide> {
-  const theirs = (options = {}): Decide => {
-    const useRedisPackage = !(redis instanceof Redis);
-    const limiter = new RateLimiterRedis({
-      storeClient: redis,
-      useRedisPackage,
-      points: limit,
-      duration: 60,
-      ...options,
-    });
-    return (key) => limiter.consume(key).catch((refusal) => assert.ok(refusal instanceof RateLimiterRes));
-  };
-  const ours = (options: TakeOptions = {}): Decide => {
-    const limiter = new Limiter({ redis, onFailure: "closed", timeoutMs: 60_000, onError: assert.ifError });
-    const plan = `FIXED ${limit} 1m`;
-    return (key) => limiter.take(key, plan, options);
-  };
-  const [baseline, take] = [{ "rate-limiter-flexible": theirs() }, { "`take`": ours() }];
-  if (workload === "plain")
-    return { ...baseline, ...take, "`take`, `verbose: false`": ours({ verbose: false }) };
-  if (workload === "hot key") {
-    const prefetches = [100, 1000].map(
-      (prefetch) => [`\`take\`, \`prefetch: ${prefetch}\``, ours({ prefetch })] as const,
-    );
-    return { ...baseline, ...take, ...Object.fromEntries(prefetches) };
-  }
-  return {
-    ...baseline,
-    "the same, `inMemoryBlockOnConsumed`": theirs({ inMemoryBlockOnConsumed: limit }),
-    ...take,
-  };
+function baseline(redis: RedisClient, points: number): RateLimiterRedis {
+  const [useRedisPackage, duration] = [!(redis instanceof Redis), WINDOW_MS / 1000];
+  const blocking = points < LIMIT && { inMemoryBlockOnConsumed: points }; // Its own cache of refusals.
+  return new RateLimiterRedis({ storeClient: redis, useRedisPackage, points, duration, ...blocking });
 }
 
-async function serverCpu(): Promise<number> {
-  return (await server.stat("cpu", /used_cpu_sys:(\S+)/)) + (await server.stat("cpu", /used_cpu_user:(\S+)/));
-}
-
-async function measure(decide: Decide, keys: string[]): Promise<{ rate: number; cpu: number }> {
-  const [cpu, start] = [await serverCpu(), performance.now()];
+function deciding(redis: RedisClient, { limit, keys, options }: (typeof WORKLOADS)[string]): Work[] {
+  const [theirs, plan] = [baseline(redis, limit), `FIXED ${limit} ${WINDOW_MS}ms`];
+  const ours = new Limiter({ redis, onFailure: "closed", timeoutMs: 60_000, onError: assert.ifError });
   let count = 0;
-  const caller = async () => {
-    while (performance.now() < start + ROUND_MS) await decide(keys[count++ % keys.length]);
-  };
-  await Promise.all(Array.from({ length: CALLERS }, caller));
-  const rate = (count * 1000) / (performance.now() - start);
-  return { rate, cpu: (((await serverCpu()) - cpu) * 1e6) / count };
+  const key = () => String(count++ % keys);
+  return [
+    () => theirs.consume(key()).catch((refusal) => assert.ok(refusal instanceof RateLimiterRes)),
+    () => ours.take(key(), plan, options),
+  ];
 }
 
-const median = (values: number[]) => values.sort((a, b) => a - b)[values.length >> 1];
+/** Bare sockets, since an HTTP client would cost more than the application. A response comes in one piece. */
+function requesting(site: HttpServer): Work {
+  const { port } = site.unref().address() as AddressInfo;
+  const sockets = Array.from({ length: CALLERS }, () => connect(port, HOST));
+  site.keepAliveTimeout = 0;
+  return async (caller) => {
+    sockets[caller].write("GET / HTTP/1.1\r\nHost: a\r\n\r\n");
+    const [response] = (await once(sockets[caller], "data")) as [Buffer];
+    assert.match(response.toString("latin1"), /^HTTP\/1.1 200 [^]*ratelimit[^]*hello$/i);
+  };
+}
 
-const nodeRedis = await createClient({ socket: { host: HOST, port: server.port } }).connect();
-const ioredis = new Redis(server.port, HOST);
+/** Of this process and Redis together, in microseconds. */
+async function cpuTime(): Promise<number> {
+  const info = await server.admin.info("cpu");
+  const [sys, user] = [/used_cpu_sys:(\S+)/, /used_cpu_user:(\S+)/].map((field) =>
+    Number(field.exec(info)![1]),
+  );
+  const own = process.cpuUsage();
+  return (sys + user) * 1e6 + own.system + own.user;
+}
 
-console.log("| client | workload | caller | decisions a second | times the baseline | server µs each |");
-console.log("|---|---|---|--:|--:|--:|");
-for (const [client, redis] of Object.entries({ "node-redis": nodeRedis, ioredis })) {
-  for (const [workload, { limit, keys }] of Object.entries(WORKLOADS)) {
-    const rows = Object.entries(contenders(redis, workload, limit)).map(([name, decide], row) => ({
-      name,
-      decide,
-      keys: Array.from({ length: keys }, (_, index) => `${row}:${index}`),
-      rounds: [] as { rate: number; cpu: number }[],
-    }));
-    await server.admin.flushall();
-    for (let round = 0; round < ROUNDS; round++) {
-      for (const { decide, keys, rounds } of rows) rounds.push(await measure(decide, keys));
-    }
-    for (const { name, rounds } of rows) {
-      const rate = Math.round(median(rounds.map(({ rate }) => rate))).toLocaleString("en");
-      const ratio = median(rounds.map(({ rate }, round) => rate / rows[0].rounds[round].rate)).toFixed(2);
-      const cpu = median(rounds.map(({ cpu }) => cpu)).toFixed(2);
-      console.log(`| ${client} | ${workload} | ${name} | ${rate} | ${ratio} | ${cpu} |`);
-    }
+async function measure(work: Work): Promise<{ rate: number; cpu: number }> {
+  const [cpu, start] = [await cpuTime(), performance.now()];
+  let count = 0;
+  const call = async (_: unknown, caller: number) => {
+    for (; performance.now() < start + ROUND_MS; count++) await work(caller);
+  };
+  await Promise.all(Array.from({ length: CALLERS }, call));
+  const rate = (count * 1000) / (performance.now() - start);
+  return { rate, cpu: ((await cpuTime()) - cpu) / count };
+}
+
+async function compare(row: string, contenders: () => Promise<Work[]> | Work[]): Promise<void> {
+  if (!wanted.test(row)) return;
+  await server.admin.flushall();
+  const [theirs, ours] = await contenders();
+  const rounds: Record<"theirs" | "ours", { rate: number; cpu: number }>[] = [];
+  for (let round = -WARM_UPS; round < ROUNDS; round++) {
+    const pair =
+      round % 2
+        ? { theirs: await measure(theirs), ours: await measure(ours) }
+        : { ours: await measure(ours), theirs: await measure(theirs) };
+    if (round >= 0) rounds.push(pair);
+  }
+  const median = (of: (pair: (typeof rounds)[0]) => number) =>
+    rounds.map(of).sort((a, b) => a - b)[ROUNDS >> 1];
+  const figures = [
+    Math.round(median(({ ours }) => ours.rate)).toLocaleString("en"),
+    median(({ theirs, ours }) => ours.rate / theirs.rate).toFixed(2),
+    median(({ theirs, ours }) => ours.cpu / theirs.cpu).toFixed(2),
+  ];
+  console.log(`| ${row} | ${figures.join(" | ")} |`);
+}
+
+const clients = {
+  "node-redis": await createClient({ socket: { host: HOST, port: server.port } }).connect(),
+  ioredis: new Redis(server.port, HOST),
+};
+
+console.log("| client | place | calls a second | times the baseline's | CPU time, times the baseline's |");
+console.log("|---|---|--:|--:|--:|");
+for (const [client, redis] of Object.entries(clients)) {
+  for (const [place, starts] of Object.entries(sites(redis, baseline(redis, LIMIT)))) {
+    await compare(`${client} | ${place}`, () => Promise.all(starts.map((start) => start().then(requesting))));
+  }
+  for (const [place, workload] of Object.entries(WORKLOADS)) {
+    await compare(`${client} | ${place}`, () => deciding(redis, workload));
   }
 }
 
-nodeRedis.destroy();
-ioredis.disconnect();
 await server.close();
+process.exit();

@@ -31,25 +31,32 @@ each("keys", async ({ options, preflight, key, plan }, t) => {
   assert.deepEqual(take.mock.calls[0].arguments.slice(0, 2), [key, plan]);
 });
 
-// No one server gives all of these, so the limiter's connection is made to.
-each("errors", async ({ reply, kind }, t) => {
+/** No one server gives every reply in the table, so the limiter's connection is made to. */
+async function takeHearing(t, call) {
   const redis = await kinds[2].client(t);
-  const error = Object.assign(new Error(reply), { name: "ReplyError" });
   const duplicate = redis.duplicate.bind(redis);
-  redis.duplicate = (options) => Object.assign(duplicate(options), { call: () => Promise.reject(error) });
-  const taken = patientLimiter(redis, { onFailure: "open" }).take("key", "1/hour");
+  redis.duplicate = (options) => Object.assign(duplicate(options), { call });
+  return patientLimiter(redis, { onFailure: "open" }).take("key", "1/hour");
+}
+
+each("errors", async ({ reply, kind }, t) => {
+  const taken = takeHearing(t, () => Promise.reject(Object.assign(new Error(reply), { name: "ReplyError" })));
   if (kind === "outage") assert.equal((await taken).error.message, reply);
   else await assert.rejects(taken, { name: ERRORS[kind], message: reply });
 });
 
-each("headers", ({ decisions, style, headers: expected }) => {
+each("headers", async ({ decisions, style, headers: expected }, t) => {
   const limitOf = ({ limited, wait_ms = 0, unit, ...fields }) => ({
     ...{ cost: 1, resetMs: 0, nextMs: 0, allowed: !limited, waitMs: wait_ms < 0 ? Infinity : wait_ms },
     unit: unit ?? undefined,
     ...Object.fromEntries(Object.entries(fields).map(([name, value]) => [camel(name), value])),
   });
-  const told = decisions.map(({ status, limits }) => ({ status, limits: limits.map(limitOf) }));
-  assert.deepEqual(headers(told, style), expected);
+  const told = decisions.map(({ brief, status, limits }) =>
+    brief
+      ? takeHearing(t, async () => brief)
+      : { status, plan: limits.map(({ rule }) => rule).join(", "), limits: limits.map(limitOf) },
+  );
+  assert.deepEqual(headers(await Promise.all(told), style), expected);
 });
 
 function run(limiter, prefix, { call, key, plan, cost, id, also, name, amount, count, ms }) {

@@ -254,6 +254,15 @@ test("a wait for a place ends at maxWaitMs or on an abort, at no cost", async (t
   assert.deepEqual([await server.used(key, "9/hour"), await server.used(key, LEASE)], [1, 0]);
 });
 
+test("wait stands in line for a place too", async (t) => {
+  const [limiter, key] = [await newLimiter(t), newKey()];
+  const { finish } = await hold(limiter, key, LEASE);
+  const waiter = limiter.wait(key, LEASE, { ...PATIENTLY, id: "job" });
+  await waitUntil(() => waiting(server));
+  await finish();
+  assert.equal((await waiter).status, "allowed");
+});
+
 test("at most 64 connections wait for places, and the other callers are served too", async (t) => {
   const [limiter, keys] = [await newLimiter(t), await inTurn(70, newKey)];
   const holders = await Promise.all(keys.map((key) => hold(limiter, key, LEASE)));

@@ -25,7 +25,7 @@ for (const { name, target, client, limiter: newLimiter } of kinds) {
   describe(name, () => {
     test("take counts down, then refuses", async (t) => {
       const [limiter, key] = [await newLimiter(t), newKey()];
-      const [first, second, third] = await inTurn(3, () => limiter.take(key, "2/hour", { verbose: false }));
+      const [first, second, third] = await inTurn(3, () => limiter.take(key, "2/hour"));
       assert.deepEqual(first, {
         allowed: true,
         status: "allowed",
@@ -34,7 +34,8 @@ for (const { name, target, client, limiter: newLimiter } of kinds) {
         remaining: 1,
         waitMs: 0,
         resetMs: 3_600_000,
-        limits: [],
+        plan: "SLIDING 2 1h",
+        limits: [{ ...first.limits[0], key, rule: "SLIDING 2 1h", cost: 1, remaining: 1, nextMs: 3_600_000 }],
       });
       assert.deepEqual([second.allowed, third.allowed, third.error], [true, false, undefined]);
       assert.ok(third.waitMs > 3_000_000 && third.waitMs <= 3_600_000);
@@ -118,24 +119,26 @@ const SETTINGS = [
 for (const [name, settings] of SETTINGS) {
   test(`replies read the same on ${name} with ${JSON.stringify(settings)}`, async (t) => {
     const limiter = patientLimiter(await kinds.find((kind) => kind.name === name).client(t, settings));
-    const key = newKey();
     const numbers = { allowed: true, limit: 1000, remaining: 993, waitMs: 0, resetMs: 3_600_000 };
-    const { limits, ...decision } = await limiter.take(key, TOKENS, { cost: { tokens: 7 } });
-    assert.deepEqual(decision, { ...numbers, status: "allowed", granted: 1 });
-    assert.deepEqual(limits, [
-      {
-        ...numbers,
-        key,
-        credit: 0,
-        warned: 0,
-        rule: TOKENS,
-        unit: "tokens",
-        cost: 7,
-        periodMs: 3_600_000,
-        nextMs: 3_600_000,
-      },
-    ]);
-    assert.equal((await limiter.take(newKey(), "0/hour")).waitMs, Infinity);
+    const times = { periodMs: 3_600_000, nextMs: 3_600_000 };
+    for (const verbose of [false, true]) {
+      const key = newKey();
+      const { limits, ...decision } = await limiter.take(key, TOKENS, { cost: { tokens: 7 }, verbose });
+      assert.deepEqual(decision, { ...numbers, status: "allowed", granted: 1, plan: TOKENS });
+      assert.deepEqual(limits, [
+        {
+          ...numbers,
+          ...times,
+          key,
+          rule: TOKENS,
+          unit: "tokens",
+          cost: 7,
+          credit: undefined,
+          warned: undefined,
+        },
+      ]);
+      assert.equal((await limiter.take(key, "0/hour", { verbose })).waitMs, Infinity);
+    }
   });
 }
 
@@ -258,7 +261,7 @@ test("inspect reads meters, assignments and grants, and a limit shows its credit
   const [limiter, key] = [await newLimiter(t), newKey()];
   await limiter.assign(key, "api", "FIXED 10 1mo CREDIT WARN 50%", { anchor: "2026-01-20" });
   await limiter.grant(key, "order", 7, { ttlMs: 3_600_000 });
-  const [{ credit, warned }] = (await limiter.take(key, "api", { cost: 12 })).limits;
+  const [{ credit, warned }] = (await limiter.take(key, "api", { cost: 12, verbose: true })).limits;
   assert.deepEqual([credit, warned], [5, 50]);
 
   const { ttlMs, meters, assignments, grants } = await limiter.inspect(key);

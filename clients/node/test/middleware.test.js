@@ -5,11 +5,11 @@ import { test } from "node:test";
 import express from "express";
 import {
   addressKey,
-  chargeOf,
   clientAddress,
   decisionsOf,
   headers,
   limitRequests,
+  settle,
 } from "redis-ratelimit-client";
 import { HOST, waitUntil } from "./servers.js";
 import { atOnce, gate, get, inTurn, newKey, serve, startAll, status } from "./support.js";
@@ -109,6 +109,23 @@ test("a request leaves no receipt, so its key goes with its window", async (t) =
   assert.ok((await server.admin.pttl(`ratelimit:10/second:${key}`)) < 2000);
 });
 
+test("a request sends one BRIEF call, and its headers are those of the key's assignment", async (t) => {
+  const [limiter, key] = [await newLimiter(t), newKey()];
+  const url = await site(t, limitRequests({ limiter, plan: "9/hour", name: "api", key: () => key }), hello);
+  await limiter.assign(`ratelimit:api:${key}`, "api", "GCRA 6000 1m BURST 10, FIXED 3 1mo");
+  await server.admin.config("SET", "slowlog-log-slower-than", 0);
+  t.after(() => server.admin.config("SET", "slowlog-log-slower-than", 10_000));
+  await server.admin.slowlog("RESET");
+  const { headers } = await get(url);
+  const sent = (await server.admin.slowlog("GET")).map((entry) => entry[3]);
+  assert.deepEqual(
+    sent.filter(([command]) => command.startsWith("RL.")),
+    [["RL.TAKE", `ratelimit:api:${key}`, "api: 9/hour", "BRIEF"]],
+  );
+  assert.equal(headers["ratelimit-policy"], '"6000-in-60s";q=6000;w=60, "3-in-1mo";q=3;w=2592000');
+  assert.match(headers.ratelimit, /^"3-in-1mo";r=2;t=\d+;a=2;/);
+});
+
 test("an assignment reaches a named middleware, even one that adds a lease", async (t) => {
   const [limiter, key] = [await newLimiter(t), newKey()];
   const url = await site(t, limitRequests({ limiter, plan: "0/hour", name: "api", key: () => key }), hello);
@@ -117,16 +134,33 @@ test("an assignment reaches a named middleware, even one that adds a lease", asy
   assert.deepEqual(await inTurn(3, () => status(url)), [200, 200, 429]);
 });
 
+test("one key's lease does not keep giving receipts to the others", async (t) => {
+  const [limiter, name] = [await newLimiter(t), newKey()];
+  const url = await site(t, limitRequests({ limiter, plan: "9/hour", name, key: ({ path }) => path }), hello);
+  await limiter.assign(`ratelimit:${name}:/leased`, name, LEASE);
+  for (const path of ["/leased", "/first", "/leased", "/second"]) assert.equal(await status(url + path), 200);
+  assert.equal((await limiter.inspect(`ratelimit:${name}:/second`)).receipts, 0);
+});
+
 test("the handler can settle, in the window that the anchor places", async (t) => {
   const [limiter, key] = [await newLimiter(t), newKey()];
   const anchor = () => new Date(Date.now() + 86_400_000).toISOString().replace(/\.\d+/, "");
   const options = { limiter, plan: "FIXED 99 10y OF tokens", cost: { tokens: 50 }, key: () => key, anchor };
-  const settle = async (_, response) => response.json(await chargeOf(response).settle({ tokens: 9 }));
-  const settled = JSON.parse(
-    (await get(await site(t, limitRequests({ ...options, settles: true }), settle))).body,
+  const bill = async (_, response) => response.json(await settle(response, { tokens: 9 }));
+  const [settled] = JSON.parse(
+    (await get(await site(t, limitRequests({ ...options, settles: true }), bill))).body,
   );
   assert.deepEqual([settled.remaining, settled.resetMs <= 86_400_000], [90, true]);
-  assert.match((await get(await site(t, limitRequests(options), settle))).body, /settles: true/);
+  assert.match((await get(await site(t, limitRequests(options), bill))).body, /settles: true/);
+});
+
+test("the handler settles every stacked middleware that charged", async (t) => {
+  const [limiter, plan, keys] = [await newLimiter(t), "99/hour", [newKey(), newKey()]];
+  const stack = [...keys, null].map((key) =>
+    limitRequests({ limiter, plan, prefix: "", cost: 50, key: () => key, settles: true }),
+  );
+  await get(await site(t, ...stack, async (_, response) => response.json(await settle(response, 9))));
+  assert.deepEqual(await Promise.all(keys.map((key) => server.used(key, plan))), [9, 9]);
 });
 
 test("a mistake in the options throws at once", async (t) => {
@@ -251,7 +285,7 @@ test("requests whose client leaves during their wait are not run, pipelined ones
 
 test("headers", async (t) => {
   const limiter = await newLimiter(t);
-  const take = (plan, cost, key = newKey()) => limiter.take(key, plan, { cost });
+  const take = (plan, cost) => limiter.take(newKey(), plan, { cost });
 
   const plan = "GCRA 60 1m BAN 1h, SLIDING 1000 1h OF tokens, LEASE 5 10m, FIXED 1 1d SHADOW";
   assert.deepEqual(
@@ -283,18 +317,15 @@ test("headers", async (t) => {
     RateLimit: '"0-in-3600s";r=0;a=0',
   });
 
-  const refusal = (limit, waitMs) => ({
-    allowed: false,
-    limit,
-    remaining: 0,
-    waitMs,
-    resetMs: waitMs,
-    limits: [],
+  const refusals = ["GCRA 1 1h", "GCRA 1 1d", "GCRA 1 2h"].map(async (plan) => {
+    const key = newKey();
+    await limiter.take(key, plan);
+    return limiter.take(key, plan);
   });
-  const shown = headers([partly, refusal(2, 1200), refusal(3, 9200), refusal(4, 5000)]);
-  assert.deepEqual([shown.RateLimit, shown["Retry-After"]], ['"3";r=0;t=10;a=0;w=10', "10"]);
+  const shown = headers([partly, ...(await Promise.all(refusals))]);
+  assert.deepEqual([shown.RateLimit.split(";")[0], shown["Retry-After"] > 80_000], ['"1-in-86400s"', true]);
 
-  assert.deepEqual(headers([{ error: new Error("down") }, await take("FIXED 1 1h SHADOW")]), {});
+  assert.deepEqual(headers([{ error: new Error("down"), limits: [] }, await take("FIXED 1 1h SHADOW")]), {});
   assert.ok(headers(await take("FIXED 1 1h OF SHADOW", { SHADOW: 1 })).RateLimit);
   assert.throws(() => headers([], "legacy"), /style/);
 });

@@ -1,7 +1,8 @@
 import type { IncomingMessage } from "node:http";
-import { isIP } from "node:net";
+import { isIP, isIPv4 } from "node:net";
 import ipaddr from "ipaddr.js";
 
+const MAPPED = "::ffff:";
 const NAT64 = ipaddr.IPv6.parseCIDR("64:ff9b::/96");
 
 /**
@@ -10,6 +11,9 @@ const NAT64 = ipaddr.IPv6.parseCIDR("64:ff9b::/96");
  * Text that is no address throws.
  */
 export function addressKey(address: string, ipv6Prefix = 56): string {
+  // The forms that a socket gives for IPv4 need no parsing.
+  const unmapped = address.startsWith(MAPPED) ? address.slice(MAPPED.length) : address;
+  if (isIPv4(unmapped)) return unmapped;
   const host = address
     .trim()
     .replace(/^\[(.*)\](?::\d+)?$|^([^:]*):\d+$/, "$1$2")

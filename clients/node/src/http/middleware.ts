@@ -2,8 +2,7 @@
 
 import { type IncomingMessage, type ServerResponse, STATUS_CODES } from "node:http";
 import { inspect } from "node:util";
-import { newCache } from "../cache";
-import { BRIEF_KEEP_MS, type Target, WORK_KEEP_MS } from "../call";
+import { SHORT_KEEP_MS, type Target, WORK_KEEP_MS } from "../call";
 import { checkOptions, duration, text } from "../check";
 import type { Cost } from "../cost";
 import { type Decision, isLease } from "../decision";
@@ -15,7 +14,8 @@ import { isName } from "../plan";
 import { watchfulClientAddress } from "./address";
 import { checkStyle, headers, type Style } from "./headers";
 import { DEFAULT_PREFIX, isPreflight, targetOf } from "./keys";
-import { whenHandled, whenOver } from "./response";
+import { Receipts } from "./receipts";
+import { isOver, OVER, whenHandled, whenOver } from "./response";
 
 type Of<Request, T> = (request: Request) => T | PromiseLike<T>;
 
@@ -36,14 +36,14 @@ export interface MiddlewareOptions<Request> extends Scope<Request> {
   prefix?: string;
   cost?: Cost | Of<Request, Cost>;
   anchor?: string | Of<Request, string | undefined>;
-  /** Lets the handler settle the cost, through `chargeOf(response)`. */
+  /** Lets the handler settle the cost, with `settle(response, cost)`. */
   settles?: boolean;
   /** Holds a request for up to this long, in place of refusing it. */
   maxWaitMs?: number;
   style?: Style;
 }
 
-type Next = (error?: unknown) => void;
+type Next = (error?: Error) => void;
 
 const SCOPE_OPTIONS = ["plan", "key", "name"] as const;
 const OPTIONS = [
@@ -59,17 +59,18 @@ const OPTIONS = [
 ] as const;
 
 const decisions = new WeakMap<ServerResponse, Decision[]>();
-const charges = new WeakMap<ServerResponse, Charge | undefined>();
+const charges = new WeakMap<ServerResponse, Charge[]>();
 
 /** The decisions that `limitRequests` has made for a response so far. */
 export function decisionsOf(response: ServerResponse): readonly Decision[] {
   return decisions.get(response) ?? [];
 }
 
-/** The charge of the latest `limitRequests` that `settles`. There is none if the request's key was `null`. */
-export function chargeOf(response: ServerResponse): Charge | undefined {
-  if (charges.has(response)) return charges.get(response);
-  throw new TypeError("to settle a request, give its limitRequests the option settles: true");
+/** Says what a request cost in all, to each `limitRequests` that `settles`. Gives a decision for each charge. */
+export async function settle(response: ServerResponse, cost: Cost): Promise<Decision[]> {
+  const open = charges.get(response);
+  if (!open) throw new TypeError("to settle a request, give its limitRequests the option settles: true");
+  return Promise.all(open.map((charge) => charge.settle(cost)));
 }
 
 /** Charges each request, and holds the plan's lease until the handler is done. */
@@ -80,66 +81,61 @@ export function limitRequests<Request extends IncomingMessage>(
     limiter,
     also = [],
     prefix = DEFAULT_PREFIX,
+    cost,
+    anchor,
     settles,
     maxWaitMs,
     style = "ietf",
   } = checked(options);
-  const byAddress = watchfulClientAddress();
-  /** Plans that hold a place or a turn, which only a call with an id can give back. Others leave no receipt. */
-  const needId = newCache<true>();
+  const [scopes, byAddress] = [[options, ...also], watchfulClientAddress()];
+  const receipts = new Receipts();
 
-  async function targetsOf(request: Request): Promise<Target[]> {
-    const targets = [];
-    for (const scope of [options, ...also]) {
-      const key = await (scope.key ?? byAddress)(request);
+  async function handle(request: Request, response: ServerResponse, next: Next): Promise<void> {
+    const targets: Target[] = [];
+    for (const { key: keyOf = byAddress, plan: planOf, name } of scopes) {
+      const key = await keyOf(request);
       if (key === null) continue;
-      const caller = { key, plan: await valueOf(scope.plan, request), name: scope.name };
-      targets.push(targetOf(caller, prefix, isPreflight(request)));
+      const plan = typeof planOf === "function" ? await planOf(request) : planOf;
+      targets.push(targetOf({ key, plan, name }, prefix, isPreflight(request)));
     }
-    return targets;
-  }
-
-  async function handle(request: Request, response: ServerResponse, next: Next, signal: AbortSignal) {
-    const [first, ...others] = await targetsOf(request);
-    if (settles) charges.set(response, undefined);
+    if (settles && !charges.has(response)) charges.set(response, []);
+    const [first, ...others] = targets;
     if (!first) return next();
     const terms = {
       also: others,
-      cost: await valueOf(options.cost, request),
-      anchor: await valueOf(options.anchor, request),
+      cost: typeof cost === "function" ? await cost(request) : cost,
+      anchor: typeof anchor === "function" ? await anchor(request) : anchor,
     };
-    const plans = [first, ...others].map(([, plan]) => plan).join("\n");
 
     function note(decision: Decision): void {
-      if (holdsSomething(decision)) needId.set(plans, true);
-      else if (!decision.error) needId.delete(plans);
+      receipts.learn(targets, decision);
       describe(response, decision, style);
     }
 
-    signal.throwIfAborted();
-    if (!settles && maxWaitMs === undefined && !needId.has(plans)) {
+    if (isOver(request, response)) return;
+    if (!settles && maxWaitMs === undefined && !receipts.areNeeded(targets)) {
       // A plan with a lease rejects this. A real mistake is rejected again below.
       const decision = await limiter.take(...first, terms).catch(ignoreUsageError);
       if (decision) {
         note(decision);
         if (!decision.allowed) return refuse(response, decision);
-        if (decision.waitMs) await pause(decision.waitMs, signal);
-        signal.throwIfAborted();
-        return next();
+        if (decision.waitMs) await pause(decision.waitMs, whenOver(request, response));
+        return isOver(request, response) ? undefined : next();
       }
     }
 
-    const keepMs = settles ? WORK_KEEP_MS : BRIEF_KEEP_MS;
+    const [keepMs, signal] = [settles ? WORK_KEEP_MS : SHORT_KEEP_MS, whenOver(request, response)];
     try {
       await limiter.charge(...first, { ...terms, keepMs, maxWaitMs, signal }, async (charge) => {
         note(charge.decision);
-        if (settles) charges.set(response, charge);
+        if (settles) charges.get(response)!.push(charge);
         next();
         const ttls = charge.decision.limits.filter(isLease).map(({ periodMs }) => periodMs);
         if (ttls.length || settles)
           await whenHandled(response, signal, ttls.length ? Math.min(...ttls) : keepMs);
       });
     } catch (error) {
+      if (error === OVER) return;
       if (!(error instanceof Refused)) throw error;
       note(error.decision);
       refuse(response, error.decision);
@@ -147,9 +143,7 @@ export function limitRequests<Request extends IncomingMessage>(
   }
 
   return (request, response, next) => {
-    const signal = whenOver(request, response);
-    handle(request, response, next, signal).catch((error: unknown) => {
-      if (signal.aborted && error === signal.reason) return;
+    handle(request, response, next).catch((error?: Error) => {
       next(error || new Error("a function of limitRequests failed")); // Without an error, `next` would serve it.
     });
   };
@@ -173,22 +167,16 @@ function checked<Request>(options: MiddlewareOptions<Request>): MiddlewareOption
   return options;
 }
 
-function valueOf<Request, T>(option: T | Of<Request, T>, request: Request): T | PromiseLike<T> {
-  return typeof option === "function" ? (option as Of<Request, T>)(request) : option;
-}
-
-function holdsSomething({ limits }: Decision): boolean {
-  return limits.some((limit) => isLease(limit) || limit.rule.startsWith("LEAKY "));
-}
-
 function ignoreUsageError(error: unknown): undefined {
   if (!(error instanceof UsageError)) throw error;
 }
 
 function describe(response: ServerResponse, decision: Decision, style: Style): void {
-  decisions.set(response, [...decisionsOf(response), decision]);
+  const all = [...decisionsOf(response), decision];
+  decisions.set(response, all);
   if (response.headersSent) return;
-  for (const field of Object.entries(headers(decisionsOf(response), style))) response.setHeader(...field);
+  const fields = headers(all, style);
+  for (const name in fields) response.setHeader(name, fields[name]!);
 }
 
 function refuse(response: ServerResponse, { error }: Decision): void {

@@ -7,11 +7,17 @@ import { MAX_TIMER_MS } from "../pause";
 /** A stream whose client has left is seldom ended: its handler just stops writing. */
 const STREAM_SILENCE_MS = 5000;
 
-const OVER = new Error("the response is over");
+export const OVER = new Error("the response is over");
 
-/** Aborts when the response has been sent, or its client has left. */
-export function whenOver({ socket }: IncomingMessage, response: ServerResponse): AbortSignal {
-  if (socket.destroyed || response.closed) return AbortSignal.abort(OVER);
+/** Whether the response has been sent, or its client has left. */
+export function isOver({ socket }: IncomingMessage, response: ServerResponse): boolean {
+  return socket.destroyed || response.closed;
+}
+
+/** Aborts with `OVER` once the response `isOver`. A signal is slow to make, so only requests that wait get one. */
+export function whenOver(request: IncomingMessage, response: ServerResponse): AbortSignal {
+  if (isOver(request, response)) return AbortSignal.abort(OVER);
+  const { socket } = request;
   const controller = new AbortController();
   const abort = () => {
     socket.off("close", abort);
