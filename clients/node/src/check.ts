@@ -20,7 +20,7 @@ export function checkOptions<T extends object>(options: T, known: readonly (keyo
 
 export function text(name: string, value: unknown): string {
   if (typeof value !== "string") throw new TypeError(`${name} must be a string, not ${inspect(value)}`);
-  if (Buffer.byteLength(value) > MAX_TEXT_BYTES)
+  if (value.length > MAX_TEXT_BYTES / 3 && Buffer.byteLength(value) > MAX_TEXT_BYTES)
     throw new RangeError(`${name} is over ${MAX_TEXT_BYTES} bytes`);
   return value;
 }

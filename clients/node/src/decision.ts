@@ -111,16 +111,12 @@ export function parsePlain(reply: unknown, count: number): Decision {
   };
 }
 
+type BriefReply = unknown[] & { 5: Status; 9: string };
+
 /** Reads a BRIEF reply, which has no names either. */
 export function parseBrief(reply: unknown, { targets, cost }: Call): Decision {
   const { allowed, limit, remaining, waitMs, resetMs, granted } = parsePlain(reply, plainCount(cost));
-  const [status, nextMs, periodMs, position, plan] = (reply as unknown[]).slice(5) as [
-    Status,
-    unknown,
-    unknown,
-    unknown,
-    string,
-  ];
+  const { 5: status, 6: nextMs, 7: periodMs, 8: position, 9: plan } = reply as BriefReply;
   const { text: rule, unit } = rulesOf(plan)[Number(position)]!;
   const deciding: Limit = {
     key: targets[0][0],

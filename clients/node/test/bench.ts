@@ -114,5 +114,7 @@ for (const [client, redis] of Object.entries(clients)) {
   }
 }
 
+clients["node-redis"].destroy();
+clients.ioredis.disconnect();
 await server.close();
 process.exit();

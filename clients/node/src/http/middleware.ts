@@ -58,17 +58,19 @@ const OPTIONS = [
   "style",
 ] as const;
 
-const decisions = new WeakMap<ServerResponse, Decision[]>();
-const charges = new WeakMap<ServerResponse, Charge[]>();
+// These are properties, since a WeakMap with an entry for each request slows the garbage collector.
+const DECISIONS = Symbol("rate limit decisions");
+const CHARGES = Symbol("rate limit charges");
+type Response = ServerResponse & { [DECISIONS]?: Decision[]; [CHARGES]?: Charge[] };
 
 /** The decisions that `limitRequests` has made for a response so far. */
-export function decisionsOf(response: ServerResponse): readonly Decision[] {
-  return decisions.get(response) ?? [];
+export function decisionsOf(response: Response): readonly Decision[] {
+  return response[DECISIONS] ?? [];
 }
 
 /** Says what a request cost in all, to each `limitRequests` that `settles`. Gives a decision for each charge. */
-export async function settle(response: ServerResponse, cost: Cost): Promise<Decision[]> {
-  const open = charges.get(response);
+export async function settle(response: Response, cost: Cost): Promise<Decision[]> {
+  const open = response[CHARGES];
   if (!open) throw new TypeError("to settle a request, give its limitRequests the option settles: true");
   return Promise.all(open.map((charge) => charge.settle(cost)));
 }
@@ -90,7 +92,7 @@ export function limitRequests<Request extends IncomingMessage>(
   const [scopes, byAddress] = [[options, ...also], watchfulClientAddress()];
   const receipts = new Receipts();
 
-  async function handle(request: Request, response: ServerResponse, next: Next): Promise<void> {
+  async function handle(request: Request, response: Response, next: Next): Promise<void> {
     const targets: Target[] = [];
     for (const { key: keyOf = byAddress, plan: planOf, name } of scopes) {
       const key = await keyOf(request);
@@ -98,11 +100,11 @@ export function limitRequests<Request extends IncomingMessage>(
       const plan = typeof planOf === "function" ? await planOf(request) : planOf;
       targets.push(targetOf({ key, plan, name }, prefix, isPreflight(request)));
     }
-    if (settles && !charges.has(response)) charges.set(response, []);
-    const [first, ...others] = targets;
+    const charges = settles ? (response[CHARGES] ??= []) : undefined;
+    const first = targets[0];
     if (!first) return next();
     const terms = {
-      also: others,
+      also: targets.slice(1),
       cost: typeof cost === "function" ? await cost(request) : cost,
       anchor: typeof anchor === "function" ? await anchor(request) : anchor,
     };
@@ -128,7 +130,7 @@ export function limitRequests<Request extends IncomingMessage>(
     try {
       await limiter.charge(...first, { ...terms, keepMs, maxWaitMs, signal }, async (charge) => {
         note(charge.decision);
-        if (settles) charges.get(response)!.push(charge);
+        charges?.push(charge);
         next();
         const ttls = charge.decision.limits.filter(isLease).map(({ periodMs }) => periodMs);
         if (ttls.length || settles)
@@ -171,11 +173,11 @@ function ignoreUsageError(error: unknown): undefined {
   if (!(error instanceof UsageError)) throw error;
 }
 
-function describe(response: ServerResponse, decision: Decision, style: Style): void {
-  const all = [...decisionsOf(response), decision];
-  decisions.set(response, all);
+function describe(response: Response, decision: Decision, style: Style): void {
+  const decisions = (response[DECISIONS] ??= []);
+  decisions.push(decision);
   if (response.headersSent) return;
-  const fields = headers(all, style);
+  const fields = headers(decisions, style);
   for (const name in fields) response.setHeader(name, fields[name]!);
 }
 

@@ -1,3 +1,4 @@
+import type { Socket } from "node:net";
 import { type Address, type AddressMap, type Copy, type Driver, type Emitter, type Words } from "./driver";
 import { endpoint, HOME, mapped } from "./driver";
 
@@ -8,7 +9,7 @@ interface Options {
 
 interface Client extends Emitter {
   options: Options & { host?: string; port?: number; sentinels?: unknown; sentinelCommandTimeout?: number };
-  stream: { unref(): void };
+  stream: Socket;
   duplicate(options: object): Client;
   connect(): Promise<void>;
   call(...words: Words): Promise<unknown>;
@@ -77,9 +78,19 @@ function copy(model: Client, address: Address): Copy {
   });
   return {
     events: client,
-    connect: () => client.connect().then(() => client.stream.unref()),
-    send: (words) => client.call(...words),
+    connect: () => client.connect().then(() => void client.stream.unref()),
+    send(words) {
+      gatherWrites(client.stream);
+      return client.call(...words);
+    },
     close: () => client.disconnect(),
     isReply: (error) => error.name === "ReplyError",
   };
+}
+
+/** ioredis makes a system call for each command. This makes one for each turn of the event loop, as node-redis does. */
+function gatherWrites(socket: Socket): void {
+  if (socket.writableCorked) return;
+  socket.cork();
+  setImmediate(() => socket.uncork());
 }

@@ -10,7 +10,7 @@ interface Client extends Base {
   isOpen: boolean;
   duplicate(options: object): Client;
   connect(): Promise<unknown>;
-  sendCommand(words: Words, options: object): Promise<unknown>;
+  sendCommand(words: Words): Promise<unknown>;
   unref(): void;
   destroy(): void;
 }
@@ -39,9 +39,8 @@ const SETTINGS = {
   clientSideCache: undefined,
   pingInterval: undefined,
   readonly: false,
+  commandOptions: { timeout: undefined },
 };
-
-const COMMAND_SETTINGS = { timeout: undefined, typeMapping: undefined, abortSignal: undefined };
 
 export function nodeRedisDriver(redis: NodeRedis): Driver {
   const common = {
@@ -85,7 +84,7 @@ function copy(model: Client, address: Address): Copy {
   return {
     events: client,
     connect: () => client.connect().then(() => client.unref()),
-    send: (words) => client.sendCommand(words, COMMAND_SETTINGS),
+    send: (words) => client.sendCommand(words),
     close: () => void (client.isOpen && client.destroy()),
     isReply: (error) => ["SimpleError", "BlobError"].includes(error.constructor.name),
   };
