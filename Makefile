@@ -30,9 +30,9 @@ lint-rust: ## runs rustfmt and clippy on every crate, and needs no other languag
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets --test '*' --bench '*' -- -D warnings
 
-lint-scripts: ## lints the shell scripts and the benchmarks' Lua
+lint-scripts: ## lints the shell scripts and the Lua of the benchmarks and the demo
 	@$(SETUP) shellcheck luacheck
 	shellcheck .ci/run $$(find scripts -name "*.sh")
-	luacheck --quiet --std lua51 benches --read-globals redis struct KEYS ARGV
+	luacheck --quiet --std lua51 benches rlctl/demo --read-globals redis struct KEYS ARGV
 
-include $(addprefix make/,module.mk python.mk node.mk examples.mk packages.mk)
+include $(addprefix make/,module.mk rlctl.mk python.mk node.mk examples.mk packages.mk)

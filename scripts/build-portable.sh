@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds the library for x86_64 or aarch64, and checks that it needs nothing but glibc 2.17.
+# Builds the library and rlctl for x86_64 or aarch64, and checks that they need nothing but glibc 2.17.
 #
 #   scripts/build-portable.sh ARCHITECTURE TARGET_DIRECTORY
 set -euo pipefail
@@ -13,19 +13,26 @@ export BINDGEN_EXTRA_CLANG_ARGS="--sysroot='$toolchain/$prefix/sysroot'"
 # conda's gcc would have the library search the toolchain's directory. Its built-in specs do not.
 mkdir -p "$directory"
 "$TARGET_CC" -dumpspecs >"$directory/specs"
-# Linking gcc's unwinder in, for the panic guard, spares the server libgcc_s.
-cargo rustc --release --locked --lib --crate-type cdylib --target "$target" --target-dir "$directory" \
-  --config "target.$target.linker='$TARGET_CC'" \
-  -- -C link-arg=-specs="$directory/specs" -l static:-bundle=gcc_eh
 
-library=$directory/$target/release/libratelimit.so
-needs=$(scripts/library-needs.sh "$library")
-only_glibc='^libc6 \(>= ([0-9.]+)\)$'
-if ! [[ $needs =~ $only_glibc ]] || ! printf '%s\n' "${BASH_REMATCH[1]}" $GLIBC | sort --check=quiet --version-sort; then
-  echo "$library needs $needs, and should need only glibc $GLIBC." >&2
-  exit 1
-fi
-if readelf --dynamic "$library" | grep -E 'RPATH|RUNPATH' >&2; then
-  echo "$library would look for libraries in a directory of this machine." >&2
-  exit 1
-fi
+# build FILE TARGET_DIRECTORY CARGO_OPTION...
+build() {
+  local file=$2/$target/release/$1 needs only_glibc='^libc6 \(>= ([0-9.]+)\)$'
+  # Linking gcc's unwinder in, for the panic guard, spares the server libgcc_s.
+  cargo rustc --release --locked "${@:3}" --target "$target" --target-dir "$2" \
+    --config "target.$target.linker='$TARGET_CC'" \
+    -- -C link-arg=-specs="$directory/specs" -l static:-bundle=gcc_eh
+
+  needs=$(scripts/library-needs.sh "$file")
+  if ! [[ $needs =~ $only_glibc ]] || ! printf '%s\n' "${BASH_REMATCH[1]}" $GLIBC | sort --check=quiet --version-sort; then
+    echo "$file needs $needs, and should need only glibc $GLIBC." >&2
+    exit 1
+  fi
+  if readelf --dynamic "$file" | grep -E 'RPATH|RUNPATH' >&2; then
+    echo "$file would look for libraries in a directory of this machine." >&2
+    exit 1
+  fi
+}
+
+build libratelimit.so "$directory" --lib --crate-type cdylib
+# Apart, for the reason in make/rlctl.mk.
+build rlctl "$directory/rlctl" --package rlctl --bin rlctl

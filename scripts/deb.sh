@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# Packs the library and its manual as a Debian package, with a checksum beside it.
+# Packs the library, rlctl and the manual as a Debian package, with a checksum beside it.
 #
-#   scripts/deb.sh LIBRARY DIRECTORY [ARCHITECTURE]     as `uname -m` names it; by default this machine's
+#   scripts/deb.sh LIBRARY RLCTL DIRECTORY [ARCHITECTURE]     as `uname -m` names it; by default this machine's
 set -euo pipefail
-library=$1 directory=$2 architecture=${3:-$(uname -m)}
+library=$1 rlctl=$2 directory=$3 architecture=${4:-$(uname -m)}
 
 case $architecture in
   x86_64) architecture=amd64 ;;
@@ -14,12 +14,12 @@ package=$(cargo pkgid)
 version=${package##*[@#]}
 version=${version/-/\~} # To dpkg, it is 1.0.0~rc1 that comes before 1.0.0.
 name=redis-ratelimit_${version}_$architecture.deb
-needs=$("$(dirname "$0")/library-needs.sh" "$library")
+needs=$("$(dirname "$0")/library-needs.sh" "$library" ${rlctl:+"$rlctl"})
 
 root=$(mktemp -d)
 trap 'rm -rf "$root"' EXIT
 # Debian's redis-server.service may run code only from /usr/lib and /lib.
-"$(dirname "$0")/install.sh" "$library" /usr "$root" >/dev/null
+"$(dirname "$0")/install.sh" "$library" "$rlctl" /usr "$root" >/dev/null
 manual=$root/usr/share/doc/redis-ratelimit
 mkdir -p "$manual" "$root/DEBIAN" "$directory"
 cp -R README.md CHANGELOG.md docs "$manual"
@@ -34,6 +34,7 @@ Maintainer: The redis-ratelimit authors
 Installed-Size: $(du -sk "$root/usr" | cut -f1)
 Depends: $needs
 Recommends: tzdata
+Suggests: ca-certificates
 Enhances: redis-server, valkey-server
 Section: database
 Priority: optional
@@ -41,6 +42,8 @@ Description: rate limiting module for Redis and Valkey
  To load it, add this line to the server's configuration and restart it:
  .
   loadmodule /usr/lib/redis/modules/libratelimit.so
+ .
+ The program rlctl shows who is being limited, and why.
 CONTROL
 chmod -R u=rwX,go=rX "$root"
 

@@ -18,7 +18,7 @@ expect() {
 
 cli() { redis-cli -s "$scratch/socket" "$@"; }
 
-# Starts a server from one line of configuration.
+# expect_limits LINE [RLCTL]: starts a server from one line of configuration.
 expect_limits() {
   printf '%s\n' "$1" >"$scratch/redis.conf"
   redis-server "$scratch/redis.conf" --port 0 --unixsocket "$scratch/socket" --dir "$scratch" \
@@ -32,6 +32,8 @@ expect_limits() {
     "ratelimit ver $((major * 10000 + minor * 100 + patch))"
   expect "a first call" "$(cli RL.GCRA key 1 1d | xargs)" "0 1 0 0 86400000"
   expect "a second call" "$(cli RL.GCRA key 1 1d | sed -n 1p)" 1
+  [ $# = 1 ] || expect "rlctl list" "$("$2" --url "unix://$scratch/socket" list --json | cut -d, -f1,2)" \
+    '{"key":"key","percent":100'
   kill $server && wait $server
   server=
 }

@@ -1,15 +1,15 @@
 #!/usr/bin/env bash
-# Checks that dpkg installs and removes the package, and that its library loads and limits.
+# Checks that dpkg installs and removes the package, and that its library and rlctl work.
 # dpkg works in a scratch root, so this needs no privileges and changes nothing on the machine.
 #
-#   scripts/test-deb.sh LIBRARY
+#   scripts/test-deb.sh LIBRARY RLCTL
 set -euo pipefail
-library=$1
+library=$1 rlctl=$2
 unit=$(find "${TOOLS:?the Makefile sets this}/debian-unit" -name redis-server.service)
 # shellcheck source=scripts/expect.sh
 source scripts/expect.sh
 
-(umask 077 && scripts/deb.sh "$library" "$scratch" >/dev/null)
+(umask 077 && scripts/deb.sh "$library" "$rlctl" "$scratch" >/dev/null)
 cd "$scratch"
 sha256sum --check ./*.sha256
 deb=$(echo "$scratch"/*.deb)
@@ -32,7 +32,7 @@ read -ra allowed < <(sed -n 's/^ExecPaths=//p' "$unit")
 verdict=no
 for path in "${allowed[@]}"; do [[ $module != "$path"/* ]] || verdict=yes; done
 expect "whether Debian's service may run $module" $verdict yes
-expect_limits "loadmodule \"$scratch/root$module\""
+expect_limits "loadmodule \"$scratch/root$module\"" root/usr/bin/rlctl
 
 in_root --purge redis-ratelimit
 expect "what a purge leaves" "$(find root -type f ! -path 'root/var/*')" ""

@@ -22,12 +22,12 @@ mod stored;
 mod units;
 mod words;
 
-/// What this repository's tests, benchmarks and fuzz targets need to run commands without a
-/// server. Internal: any release may change it.
+/// What this repository's tests, benchmarks, fuzz targets and `rlctl` need to run commands without
+/// a server. Internal: any release may change it.
 #[doc(hidden)]
 pub mod internal {
     pub use crate::account::Id;
-    pub use crate::command::{Client, Held, Module, Output, Standing};
+    pub use crate::command::{Client, Held, Module, Output, Policies, Standing};
     pub use crate::error::Error;
     pub use crate::keyspace::{Change, Key, Keyspace, SortedSet, Value, Write};
     pub use crate::stored::WriteKind;

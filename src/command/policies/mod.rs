@@ -62,6 +62,11 @@ impl Policies {
         Ok(Self::new(text, None, plans))
     }
 
+    /// For `rlctl policy check`: reads a file as a server would.
+    pub fn check(path: &Path) -> Result<Self> {
+        Self::load(path, &Zones::default())
+    }
+
     fn load(path: &Path, zones: &Zones) -> Result<Self> {
         let text = file::read(path)?;
         let plans = match path.extension().and_then(OsStr::to_str) {
@@ -107,7 +112,7 @@ impl Policies {
         ))
     }
 
-    pub(super) fn names(&self) -> impl Iterator<Item = Rc<str>> {
+    pub fn names(&self) -> impl Iterator<Item = Rc<str>> {
         self.names.iter().cloned()
     }
 
