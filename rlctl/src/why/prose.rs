@@ -69,9 +69,9 @@ impl Answer {
             Some(meter) if meter.percent() >= Some(100) => {
                 let has_credit = account.live_grants().any(|grant| grant.unit == meter.unit);
                 let credit = if has_credit { ", and has credit" } else { "" };
-                format!("has used up {}{credit}.", meter.shape()).red()
+                format!("has no room in {}{credit}.", meter.shape()).red()
             }
-            Some(_) => "is not banned, and has used up no limit.".green(),
+            Some(_) => "is not banned, and has room in every meter.".green(),
             None => "is not banned.".green(),
         }
     }
@@ -150,19 +150,22 @@ fn jobs(account: &Account) -> Option<Line<'static>> {
 }
 
 fn assignments(all: &[Assignment]) -> Lines {
-    let line = |Assignment { name, plan, anchor, ttl_ms }: &Assignment| {
-        let is_covered = all.iter().any(|other| other.name == *name && other.ttl_ms >= 0);
-        let when = match u64::try_from(*ttl_ms) {
-            Ok(ttl) => format!(", for another {}", duration(ttl)),
-            Err(_) if is_covered => ", after that".into(),
-            Err(_) => String::new(),
-        };
-        let anchor = anchor.as_ref().map(|anchor| format!(", with months from {anchor}"));
-        Line::from(format!("{name} is {plan}{when}{}", anchor.unwrap_or_default()))
-    };
-    let mut sorted: Vec<_> = all.iter().collect();
-    sorted.sort_by_key(|each| (&each.name, each.ttl_ms < 0));
-    sorted.into_iter().map(line).collect()
+    let mut lines = Lines::new();
+    for plans in all.chunk_by(|a, b| a.name == b.name) {
+        // A temporary plan follows the lasting one that it covers.
+        for Assignment { name, plan, ttl_ms, .. } in plans.iter().rev() {
+            let when = match u64::try_from(*ttl_ms) {
+                Ok(ttl) => format!(", for another {}", duration(ttl)),
+                Err(_) if plans.len() > 1 => ", after that".into(),
+                Err(_) => String::new(),
+            };
+            lines.push(format!("{name} is {plan}{when}").into());
+        }
+        if let Assignment { name, anchor: Some(anchor), .. } = &plans[0] {
+            lines.push(format!("{name} has months that start from {anchor}").into());
+        }
+    }
+    lines
 }
 
 fn grants(account: &Account) -> Lines {

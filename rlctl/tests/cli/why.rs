@@ -1,0 +1,105 @@
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+
+use serde_json::json;
+use support::{Server, Session};
+
+use crate::program::{NASTY, NASTY_SHOWN, Run, command, rlctl, url};
+
+#[test]
+fn it_tells_the_whole_account() {
+    let (server, mut client) = Server::start();
+    client.pipeline([
+        "RL.ASSIGN acme api 'FIXED 100 1mo' ANCHOR 2026-01-20",
+        "RL.ASSIGN acme api 'FIXED 10 1h, FIXED 1000 1d OF tokens CREDIT' FOR 1d",
+        "RL.GRANT acme order-81 tokens=500 FOR 1w",
+        "RL.TAKE acme api COST 8,tokens=250",
+        "RL.TAKE acme api COST 3",
+        "RL.TAKE acme api COST 4 RESERVE 2h",
+    ]);
+    server.at(90.0);
+    let expected = "\
+acme has no room in FIXED 1h.
+
+A call that costs 1,tokens=1 would be refused, with a wait of 58m 30s
+  refuses  FIXED 10 1h: 0 left
+  allows   FIXED 1000 1d OF tokens CREDIT: 1,250 tokens left
+
+In use
+  ████████████████▒▒▒▒ 120%  FIXED 1h
+                             8 of 10, resets in 1h 59m
+                             4 booked, the last turn in 58m 30s
+  █████···············  25%  FIXED 1d OF tokens
+                             250 of 1,000, resets in 23h 59m
+
+Assigned
+  api is FIXED 10 1h, FIXED 1000 1d OF tokens CREDIT, for another 23h 59m
+  api is FIXED 100 1mo, after that
+  api has months that start from 2026-01-20
+
+Credit: 500 tokens
+  order-81: 500 of 500 tokens left, lapses in 7d
+
+Latest refusals, at most one a minute
+   1m 30s ago  limited by api: FIXED 10 1h, cost 3, wait 1h
+
+Latest changes and warnings
+   1m 30s ago  granted 500 tokens as order-81, for 7d, by user default
+   1m 30s ago  assigned api: FIXED 10 1h, FIXED 1000 1d OF tokens CREDIT, for 1d, by user default
+   1m 30s ago  assigned api: FIXED 100 1mo, by user default
+";
+    assert_eq!(rlctl(&server, "why acme api").text(), expected);
+}
+
+#[test]
+fn it_tells_of_a_ban_and_of_the_limit_that_started_it() {
+    let (server, mut client) = Server::start();
+    client.repeat(2, "RL.TAKE ann '1/minute BAN 1h'");
+    server.at(600.0);
+    let text = rlctl(&server, "why ann 5/second").text();
+    for part in [
+        "ann is banned for 50m, until 2027-01-15 09:00:00Z.",
+        "would be refused by the ban, with a wait of 50m",
+        "10m ago  banned for 1h, by SLIDING 1 1m BAN 1h",
+    ] {
+        assert!(text.contains(part), "{text}");
+    }
+}
+
+#[test]
+fn it_charges_nothing_and_counts_as_no_call() {
+    let (server, mut client) = Server::start();
+    client.run("RL.TAKE ann '10/hour OF tokens' COST tokens=4");
+    let mut state = || (client.run("DUMP ann"), client.run("DBSIZE"), client.info("ratelimit"));
+    let before = state();
+    let call = |line| rlctl(&server, line).json()[0]["call"].clone();
+    assert_eq!(call("why ann '10/hour OF tokens' --json")["remaining"], 5);
+    assert_eq!(call("why ann '10/hour OF tokens' --json --cost tokens=7")["wait_ms"], 3_600_000);
+    assert_eq!(call("why bob '0/hour BAN 1h' --json")["limited"], true);
+    assert_eq!(state(), before);
+}
+
+#[test]
+fn it_finds_the_refusals_of_any_key_and_of_no_other() {
+    let (server, mut client) = Server::start();
+    let long = [b'k'; 200];
+    for key in [NASTY, &[NASTY, b"x"].concat(), &long, &long[..127], b""] {
+        client.call(&[b"RL.TAKE", key, b"0/hour"]);
+    }
+    let why = |key, line| Run::of(command(&url(&server), line).arg(OsStr::from_bytes(key)));
+    for key in [NASTY, &long, &long[..127], b""] {
+        assert_eq!(why(key, "why --json").json()[0]["refusals"].as_array().unwrap().len(), 1);
+    }
+    let answer = &why(NASTY, "why --json").json()[0];
+    assert_eq!([&answer["key"], &answer["key_hex"]], [NASTY_SHOWN, "611b5b324a0a62ff2a"]);
+    assert_eq!(answer["account"], json!(null));
+    assert!(why(NASTY, "why").text().starts_with(&format!("{NASTY_SHOWN} has no account")));
+}
+
+#[test]
+fn a_foreign_key_or_a_bad_plan_is_an_error() {
+    let (server, mut client) = Server::start();
+    client.run("SET page hello");
+    rlctl(&server, "why page").complains(1, "page is not an account");
+    rlctl(&server, "why ann gold").complains(1, "unknown policy 'gold'");
+}
