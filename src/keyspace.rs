@@ -26,6 +26,15 @@ pub trait Keyspace {
         look: impl FnOnce(&[Self::Key]) -> Result<T>,
     ) -> Result<T>;
 
+    /// Reads a key that may be somebody else's, and leaves even its encoding as it was.
+    fn glance<T>(
+        &mut self,
+        name: &Self::Arg,
+        look: impl FnOnce(&Self::Key) -> Result<T>,
+    ) -> Result<T> {
+        self.read([Some(name)].into_iter(), |keys| look(&keys[0]))
+    }
+
     /// Lends the keys to `decide`, and commits the `writes` that it fills in: all of them or, after
     /// an error, none.
     fn update<'n, T>(

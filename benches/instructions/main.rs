@@ -128,6 +128,7 @@ fn measure(server: &Server, client: &mut Connection, row: &Row) {
     client.run("ECHO start");
     for reply in batches.take(BATCHES as usize).flat_map(|batch| run(client, batch)) {
         let reply = reply.to_string();
+        let reply = reply.trim_start_matches("limited ");
         let expected = if row.refused { "1 " } else { "0 " };
         assert!(reply == "OK" || reply.starts_with(expected), "{} gave {reply}", row.call);
     }

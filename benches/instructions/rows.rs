@@ -96,8 +96,17 @@ pub const ROWS: &[Row] = &[
     // These two come early, since a heap that other rows have fragmented adds 500 to either.
     reference(SET_NEW, "SET @% 0123456789abcdef PX 60000"),
     reference("`RL.GCRA`, a new key", "RL.GCRA @% 1000 1h").beside(SET_NEW, 1.45),
+    reference("`RL.TAKE` of `100/minute`, a new key", "RL.TAKE @% 100/minute").beside(SET_NEW, 1.5),
     row("`RL.TAKE`, a policy of one limit", "RL.TAKE # one", 1.2),
+    row("a middleware's call: one limit with `BRIEF`", "RL.TAKE # one BRIEF", 1.5),
+    row("one limit with `VERBOSE`", "RL.TAKE # one VERBOSE", 2.6),
+    Row {
+        set_up: &[("RL.TAKE # quota", 1)],
+        ..row("one limit, on a key that has another meter", "RL.TAKE # one", 1.4)
+    },
     row("`RL.TAKE`, a policy of three", "RL.TAKE # three", 1.5),
+    row("a middleware's call: three limits with `BRIEF`", "RL.TAKE # three BRIEF", 1.8),
+    row("three limits with `VERBOSE`", "RL.TAKE # three VERBOSE", 4.5),
     row(
         "`RL.TAKE`, those three written out",
         "RL.TAKE # 'GCRA 1000 1m, FIXED 100000 1d, FIXED 1000000 1mo'",

@@ -46,8 +46,7 @@ pub fn describe<K: Keyspace>(
     verbose: bool,
     now: Instant,
 ) -> Result<Option<Description>> {
-    keyspace.read([Some(name)].into_iter(), |keys| {
-        let key = &keys[0];
+    keyspace.glance(name, |key| {
         let description = match (key.value(), standalone::kind_of(key)) {
             (Value::Missing, _) => return Ok(None),
             (_, None) => account(key, verbose, now)?,

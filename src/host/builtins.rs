@@ -9,6 +9,7 @@ use std::io;
 use super::api::{self, Context, OwnedArg, api};
 use crate::error::{Error, Result};
 
+pub const GET: &CStr = c"GET";
 pub const SET: &CStr = c"SET";
 pub const SETRANGE: &CStr = c"SETRANGE";
 pub const PEXPIREAT: &CStr = c"PEXPIREAT";
@@ -32,6 +33,7 @@ impl Builtins {
     /// `context` must be live.
     pub unsafe fn find(context: *mut Context) -> Self {
         let mut missing = vec![
+            GET,
             SET,
             SETRANGE,
             PEXPIREAT,

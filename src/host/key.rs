@@ -4,14 +4,20 @@ use std::ffi::c_int;
 use std::ptr;
 
 use super::api::{Context, RedisModuleString, api, raw};
+use super::builtins::GET;
+use super::query::CommandReply;
+use crate::error::Result;
 
 pub const READ: u32 = raw::REDISMODULE_READ;
 pub const READ_AND_WRITE: u32 = raw::REDISMODULE_READ | raw::REDISMODULE_WRITE;
 
+/// No server packs a longer string. Redis stops at 44 bytes, and Valkey at 128.
+const LONGEST_PACKED: usize = 128;
+
 #[derive(Clone, Copy)]
 pub enum Contents {
     Missing,
-    /// The value's own buffer.
+    /// The value's own buffer or, for a glance, a copy.
     String(*const [u8]),
     SortedSet,
     Other,
@@ -39,20 +45,58 @@ impl ServerKey {
     /// The key must be closed, and have a name. Until it is closed again, nothing else may change
     /// or delete its value: see [`super::keys`] for what can.
     pub unsafe fn open(&mut self, mode: u32) {
-        // The type stays a bare number, since servers add types that no enum of today has.
+        // SAFETY: as the caller has promised.
+        unsafe {
+            let kind = self.open_handle(mode);
+            self.contents = self.contents_of(kind);
+        }
+    }
+
+    /// Lends the key to `look`, and leaves it as it was, in case it is somebody else's.
+    ///
+    /// The server packs a short string or an integer, and unpacks it for good when a module asks
+    /// for its buffer. So we read a copy of such a value.
+    ///
+    /// # Safety
+    /// As for [`Self::open`].
+    pub unsafe fn glance<T>(mut self, look: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+        // SAFETY: as the caller has promised. A null handle has a length of 0.
+        let (kind, len) = unsafe {
+            let kind = self.open_handle(READ | raw::REDISMODULE_OPEN_KEY_NOTOUCH);
+            (kind, api!(RedisModule_ValueLength(self.handle)))
+        };
+        let may_be_packed = kind == raw::REDISMODULE_KEYTYPE_STRING && len <= LONGEST_PACKED;
+        let copy = may_be_packed.then(|| self.query(GET, &[])).transpose()?;
+        self.contents = match copy.as_ref().and_then(CommandReply::text) {
+            Some(text) => Contents::String(text),
+            // SAFETY: the key has just been opened.
+            None => unsafe { self.contents_of(kind) },
+        };
+        look(&self)
+    }
+
+    /// Returns the value's type as a bare number, since servers add types that no enum of today has.
+    #[inline(always)]
+    unsafe fn open_handle(&mut self, mode: u32) -> isize {
         // SAFETY: the context and the name are live, and the type of a null handle is "empty".
-        let found = unsafe {
+        unsafe {
             self.handle = api!(RedisModule_OpenKey(self.context, self.name, mode as c_int));
             api!(RedisModule_KeyType(self.handle)) as isize
-        };
-        self.contents = match found {
+        }
+    }
+
+    /// # Safety
+    /// `kind` must be what [`Self::open_handle`] has just returned.
+    #[inline(always)]
+    unsafe fn contents_of(&self, kind: isize) -> Contents {
+        match kind {
             raw::REDISMODULE_KEYTYPE_EMPTY => Contents::Missing,
             // SAFETY: the key is open and holds a string. Asked only for reading, the server never
             // copies a large one.
             raw::REDISMODULE_KEYTYPE_STRING => Contents::String(unsafe { self.buffer(READ) }),
             raw::REDISMODULE_KEYTYPE_ZSET => Contents::SortedSet,
             _ => Contents::Other,
-        };
+        }
     }
 
     /// # Safety

@@ -36,6 +36,11 @@ impl Keyspace for Call<'_> {
         self.with_keys(names, READ, |keys| look(keys))
     }
 
+    fn glance<T>(&mut self, name: &Arg, look: impl FnOnce(&ServerKey) -> Result<T>) -> Result<T> {
+        // SAFETY: it is the only key, and is dropped within the call.
+        unsafe { ServerKey::closed(self.context(), name.as_ptr()).glance(look) }
+    }
+
     #[inline(always)]
     fn update<'n, T>(
         &mut self,

@@ -30,6 +30,7 @@ mod expiry;
 mod info;
 mod key;
 mod keys;
+mod query;
 mod queue;
 mod register;
 mod replicas;

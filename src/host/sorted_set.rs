@@ -3,14 +3,12 @@
 //! The module API can neither count a range nor find a rank. For those we run the server's own
 //! commands, which only read.
 
-use std::ffi::{CStr, c_int};
 use std::ptr::NonNull;
-use std::slice;
 
-use super::api::{OK, OwnedArg, api, raw};
+use super::api::{OK, OwnedArg, api};
 use super::builtins::{ZCOUNT, ZRANGE};
 use super::key::ServerKey;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::keyspace::SortedSet;
 
 /// On a key that is closed or holds another type, each function of the API fails and does no harm.
@@ -50,28 +48,6 @@ impl ServerKey {
         });
         members
     }
-
-    fn run(&self, command: &CStr, args: &[OwnedArg]) -> Result<CommandReply> {
-        // SAFETY: the arguments fit the format, since an `OwnedArg` is laid out as a pointer. The
-        // command only reads a key that exists, so it runs no listener.
-        let reply = unsafe {
-            api!(RedisModule_Call(
-                self.context,
-                command.as_ptr(),
-                c"sv".as_ptr(),
-                self.name,
-                args.as_ptr(),
-                args.len()
-            ))
-        };
-        let reply = NonNull::new(reply).map(CommandReply);
-        reply.filter(|reply| !reply.is(raw::REDISMODULE_REPLY_ERROR)).ok_or_else(|| {
-            Error::new(format_args!(
-                "the server refused {} on this key; has it been renamed?",
-                command.to_string_lossy()
-            ))
-        })
-    }
 }
 
 impl SortedSet for ServerKey {
@@ -99,42 +75,12 @@ impl SortedSet for ServerKey {
 
     fn score_at(&self, rank: u64) -> Result<Option<f64>> {
         let args = [OwnedArg::number(rank), OwnedArg::number(rank), OwnedArg::new(b"WITHSCORES")];
-        Ok(self.run(ZRANGE, &args)?.score(1))
+        let reply = self.query(ZRANGE, &args)?;
+        Ok(reply.text_at(1).and_then(|score| str::from_utf8(score).ok()?.parse().ok()))
     }
 
     fn count_above(&self, score: i64) -> Result<u64> {
-        let reply = self.run(ZCOUNT, &[OwnedArg::number(score + 1), OwnedArg::new(b"+inf")])?;
-        // SAFETY: the reply is live until it is dropped.
-        Ok(unsafe { api!(RedisModule_CallReplyInteger(reply.0.as_ptr())) } as u64)
-    }
-}
-
-/// A command's reply in RESP2, freed when dropped.
-struct CommandReply(NonNull<raw::RedisModuleCallReply>);
-
-impl CommandReply {
-    fn is(&self, kind: isize) -> bool {
-        // SAFETY: the reply is live.
-        unsafe { api!(RedisModule_CallReplyType(self.0.as_ptr())) == kind as c_int }
-    }
-
-    /// The reply's element at `index`, as a number.
-    fn score(&self, index: usize) -> Option<f64> {
-        let mut len = 0;
-        // SAFETY: an element lives as long as its reply, and a missing element or text is null.
-        let text = unsafe {
-            let reply =
-                NonNull::new(api!(RedisModule_CallReplyArrayElement(self.0.as_ptr(), index)))?;
-            let start = api!(RedisModule_CallReplyStringPtr(reply.as_ptr(), &mut len));
-            slice::from_raw_parts(NonNull::new(start.cast_mut())?.as_ptr().cast(), len)
-        };
-        str::from_utf8(text).ok()?.parse().ok()
-    }
-}
-
-impl Drop for CommandReply {
-    fn drop(&mut self) {
-        // SAFETY: the reply is ours, and this is its last use.
-        unsafe { api!(RedisModule_FreeCallReply(self.0.as_ptr())) }
+        let reply = self.query(ZCOUNT, &[OwnedArg::number(score + 1), OwnedArg::new(b"+inf")])?;
+        Ok(reply.integer() as u64)
     }
 }

@@ -3,6 +3,7 @@
 mod accounts;
 mod assignments;
 mod blocking;
+mod brief;
 mod calendar;
 mod cases;
 mod credit;

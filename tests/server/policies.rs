@@ -275,3 +275,21 @@ fn a_reader_may_list_and_only_an_administrator_may_load() {
         "not allowed from script",
     );
 }
+
+#[test]
+fn a_plan_follows_its_policy_however_many_other_plans_are_called() {
+    let (_server, mut client) = Server::start();
+    let limit = |client: &mut support::Connection| {
+        client.run("RL.TAKE k 'api: 1/day' PEEK").items()[1].integer()
+    };
+    assert_eq!(limit(&mut client), 1);
+    for policy in [7, 8] {
+        client.check(&format!("CONFIG SET ratelimit.policies 'api: {policy}/day'"), "OK");
+        assert_eq!(limit(&mut client), policy);
+        let replies = client.pipeline((1..=5_000).map(|n| format!("RL.TAKE k {n}/day PEEK")));
+        assert!(replies.iter().map(|reply| reply.items()[1].integer()).eq(1..=5_000));
+        assert_eq!(limit(&mut client), policy);
+    }
+    client.check("CONFIG SET ratelimit.policies ''", "OK");
+    assert_eq!(limit(&mut client), 1);
+}

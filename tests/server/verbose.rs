@@ -63,3 +63,17 @@ fn inspect_lists_all_that_an_account_holds() {
          assignments [] grants []",
     );
 }
+
+#[test]
+fn inspecting_another_applications_string_leaves_its_encoding() {
+    let (_server, mut client) = Server::start();
+    // The last could be `CL.THROTTLE`'s.
+    for value in ["42", "short", &"x".repeat(44), &"x".repeat(100), "1900000000000000000"] {
+        client.run(&format!("SET k {value} EX 60"));
+        let stored = ["OBJECT ENCODING k", "MEMORY USAGE k"];
+        let before = client.pipeline(stored);
+        client.run("RL.INSPECT k VERBOSE");
+        assert_eq!(client.pipeline(stored), before);
+        client.check("GET k", value);
+    }
+}
