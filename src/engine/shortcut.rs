@@ -90,7 +90,8 @@ impl<'a, A> Take<'a, '_, A> {
         let mut usage: T = self.account.next(limit, self.plan)?;
         usage.end_if_empty();
         usage.advance(now);
-        let verdict = Verdict::of(usage.down_to(size - cost), usage.queue_end(), None, now);
+        let room_at = usage.down_to(size - cost).filter(|_| usage.used() + cost > size);
+        let verdict = Verdict::of(room_at, usage.queue_end(), None, now);
         if verdict.is_allowed() {
             usage.take(cost, &|at| terms().window(at)).ok()?;
             self.account.store(&usage)?;

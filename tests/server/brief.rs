@@ -48,7 +48,7 @@ fn it_says_what_verbose_says_of_the_deciding_limit() {
 #[test]
 fn it_follows_the_grant_of_upto_and_cannot_go_with_verbose() {
     let (_server, mut client) = Server::start();
-    client.check_error("RL.TAKE k 5/minute BRIEF VERBOSE", "BRIEF");
+    client.check_error("RL.TAKE k 5/minute BRIEF VERBOSE", "conflicts");
     client.check(
         "RL.TAKE k 5/minute COST 9 UPTO BRIEF",
         "0 5 0 0 60000 5 allowed 60000 60000 0 SLIDING 5 1m",
