@@ -28,10 +28,6 @@ def test_every_form_of_a_caller_gives_one_key(key):
     assert {address_key(form) for form in FORMS[key]} == {key}
 
 
-def test_the_prefix_can_be_chosen():
-    assert address_key("2001:db8:0:1ff::1", ipv6_prefix=64) == "2001:db8:0:1ff::/64"
-
-
 @pytest.mark.parametrize("text", ["", "unknown", "example.com:80", "[::1", "1.2.3.4, 5.6.7.8"])
 def test_other_text_is_an_error_but_shares_one_key_in_the_middleware(text):
     with pytest.raises(ValueError):

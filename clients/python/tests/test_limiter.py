@@ -110,9 +110,15 @@ def test_bad_arguments_raise_before_anything_is_sent(connect, server):
     assert server.calls() == 0
 
 
-def test_the_choice_of_on_failure_is_checked(connect, server):
-    with pytest.raises(ValueError, match="'open' or 'closed'"):
-        connect(server, "Open")
+def test_a_cost_that_is_text_is_named_in_the_error(connect, server):
+    with pytest.raises(ValueError, match=r"a cost is a whole number .* not '5'"):
+        connect(server).take("k", "9/hour", {"tokens": "5"})
+
+
+def test_the_limiters_options_are_checked(connect, server):
+    for option, value in ("on_failure", "Open"), ("timeout", 0), ("cache_refusals", -1):
+        with pytest.raises(ValueError, match=f"{option} is"):
+            connect(server, **{option: value})
 
 
 def test_work_with_an_id_is_charged_once(connect, server):

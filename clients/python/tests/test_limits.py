@@ -128,6 +128,22 @@ def test_a_mistake_refuses_since_a_framework_may_swallow_errors(server, caplog):
     assert "unknown command" in caplog.text
 
 
+def test_a_bad_key_does_not_send_the_framework_to_its_fallback(server):
+    app = flask.Flask(__name__)
+    limiter = flask_limiter.Limiter(
+        lambda: flask.request.args["user"],
+        app=app,
+        storage_uri=uri(server),
+        storage_options={"socket_timeout": PATIENCE},
+        headers_enabled=True,
+        in_memory_fallback_enabled=True,
+    )
+    app.route("/")(limiter.limit("1/hour")(lambda: "hello"))
+    users = "ann", "x" * 100_000, "ann"
+    statuses = [app.test_client().get(f"/?user={user}").status_code for user in users]
+    assert statuses == [200, 429, 429]
+
+
 @every_strategy
 @pytest.mark.parametrize(("estimate", "cost", "served"), [(1, 7, 2), (0, 7, 2), (0, 5, 3)])
 def test_deduct_when_with_a_cost_known_afterwards(server, strategy, estimate, cost, served):

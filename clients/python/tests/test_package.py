@@ -21,6 +21,7 @@ def test_it_can_be_installed_beside_the_redis_extra_of_limits():
     needs = map(Requirement, OURS.requires + distribution("limits").requires)
     redis = [need for need in needs if need.name == "redis"]
     assert len(redis) > 1 and all("6.4.0" in need.specifier for need in redis)
+    assert not any(need.extras for need in redis), "pip would backtrack through limits' releases"
 
 
 def test_the_two_limiters_have_the_same_methods():

@@ -108,6 +108,22 @@ def test_a_broker_that_accepts_and_then_stalls(start, rabbitmq, name):
     assert story(rabbitmq.events(name), node) == sent
 
 
+def test_a_broker_that_stalls_between_events(start, broker, name):
+    node = start(Node)
+    impatience = "heartbeat=1" if broker.url.startswith("amqp") else "socket_timeout=1"
+    relay = start(Relay, "--from", node.url, "--to", f"{broker.url}?{impatience}", "--name", name)
+    sent = []
+    for key in "first", "second":
+        sent += node.ban([key])
+        relay.catch_up_with(node)
+    warnings = relay.log().count("WARNING broker")
+    with broker.stalled():
+        sent += node.ban(["during"])
+        relay.wait_until(lambda: relay.log().count("WARNING broker") > warnings)
+    relay.catch_up_with(node)
+    assert story(broker.events(name), node) == sent
+
+
 def test_a_node_over_maxmemory_is_read(start, relay_of, stream, name):
     node = start(Node)
     sent = node.ban(keys("k", 3))

@@ -181,7 +181,7 @@ def counts(cost: Cost) -> Counts:
     for unit, count in checked.items():
         if unit is not None and not NAME.fullmatch(unit):
             raise ValueError(f"a unit is 1 to 64 of A-Z a-z 0-9 _ . -, not {unit!r}")
-        if not (0 <= count <= MAX_COUNT and count == int(count)):
+        if not (hasattr(count, "__int__") and 0 <= count <= MAX_COUNT and count == int(count)):
             raise ValueError(f"a cost is a whole number from 0 to 10**15, not {count!r}")
     if len(checked.keys() - {None}) > MAX_UNITS or len(cost_word(checked)) > MAX_COST_BYTES:
         raise ValueError(f"a cost has at most {MAX_UNITS} units, in {MAX_COST_BYTES} bytes")

@@ -52,6 +52,8 @@ class Refusals:
     """
 
     def __init__(self, seconds: float) -> None:
+        if not seconds >= 0:
+            raise ValueError(f"cache_refusals is 0 or more seconds, not {seconds!r}")
         self._seconds = seconds
         self._latest: Recent[bytes, tuple[object, Decision, float]] = Recent()
 

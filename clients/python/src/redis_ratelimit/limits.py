@@ -193,8 +193,11 @@ class _Strategy(RateLimiter):
     def get_window_stats(self, item: RateLimitItem, *identifiers: str) -> WindowStats:
         if not isinstance(self.storage, RateLimitStorage):
             return self._stock().get_window_stats(item, *identifiers)
-        state = self.storage._look(item.key_for(*identifiers), self._rule(item))
-        return WindowStats(time.time() + state.next, state.remaining)
+        # An error here would send a framework to its fallback, so a mistake shows as no room.
+        key = item.key_for(*identifiers)
+        decision = self.storage._take(key, self._rule(item), 0, b"PEEK", b"BRIEF")
+        more_in = decision.limits[0].next if decision.limits else item.get_expiry()
+        return WindowStats(time.time() + more_in, decision.remaining)
 
     def _rule(self, item: RateLimitItem) -> str:
         return self.RULE.format(item.amount, item.get_expiry())
