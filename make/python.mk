@@ -15,16 +15,16 @@ test-python: $(MODULE) ## installs the package, and tests that copy on the oldes
 	@$(SETUP) build redis python oldest_python
 	@$(MAKE) --no-print-directory --jobs 3 pytest-newest pytest-oldest pytest-receipts
 
-# These mostly wait for servers, so they run side by side, each on its own ports.
+# These mostly wait for servers, so they run side by side.
 pytest-newest:
 	$(WITH_MODULE) "$(VENV)/pytest" --quiet clients/python --ignore $(RECEIPTS)
 
 pytest-oldest:
-	$(WITH_MODULE) FIRST_PORT=12000 "$(TOOLS)/venv-oldest/bin/pytest" --quiet clients/python --ignore $(RECEIPTS)
+	$(WITH_MODULE) "$(TOOLS)/venv-oldest/bin/pytest" --quiet clients/python --ignore $(RECEIPTS)
 
 # It does not use the package, so once is enough.
 pytest-receipts:
-	$(WITH_MODULE) FIRST_PORT=14000 "$(VENV)/pytest" --quiet $(RECEIPTS)
+	$(WITH_MODULE) "$(VENV)/pytest" --quiet $(RECEIPTS)
 
 bench-python: $(MODULE) ## measures it beside limits
 	@$(SETUP) redis python

@@ -4,7 +4,6 @@ RATELIMIT_MODULE names the library, and REDIS_SERVER the program.
 """
 
 import atexit
-import itertools
 import os
 import signal
 import socket
@@ -21,9 +20,6 @@ import redis.asyncio
 
 HOST = "127.0.0.1"
 PATIENCE = 120
-# Below the ephemeral range, so that no connection takes the port of a server that is not up yet.
-FIRST_PORT = int(os.environ.get("FIRST_PORT", "10000"))
-PORTS = (FIRST_PORT + n % 2000 for n in itertools.count(os.getpid() * 400))
 
 
 def wait_until(condition, ignoring=()):
@@ -36,22 +32,27 @@ def wait_until(condition, ignoring=()):
         time.sleep(0.01)
 
 
-def free_port():
-    for port in itertools.islice(PORTS, 2000):
-        with suppress(OSError), socket.create_server((HOST, port)):
-            return port
-    raise RuntimeError("no port is free")
-
-
 class Program:
     """It runs in a scratch directory, and a test can kill it and start it again."""
 
     environment = None
+    _reserved = ()
 
     def __init__(self):
         self._scratch = tempfile.TemporaryDirectory()
         self.directory = Path(self._scratch.name)
         self.start()
+
+    def reserve_port(self):
+        """A port that Linux gives to nobody else until `close`, even while the program is down.
+
+        Our socket never listens, so the program can bind beside it.
+        """
+        holder = socket.socket()
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind((HOST, 0))
+        self._reserved += (holder,)
+        return holder.getsockname()[1]
 
     def command(self):
         raise NotImplementedError
@@ -87,6 +88,8 @@ class Program:
     def close(self):
         self.kill()
         self._scratch.cleanup()
+        for holder in self._reserved:
+            holder.close()
 
     @contextmanager
     def stalled(self):
@@ -109,7 +112,7 @@ class Program:
 class Server(Program):
     def __init__(self, *config):
         self.config = config
-        self.port = free_port()
+        self.port = self.reserve_port()
         self.name = f"{HOST}:{self.port}"
         self.url = f"redis://{self.name}"
         self.admin = self.client(decode_responses=True, retry=None, socket_timeout=PATIENCE)
@@ -228,7 +231,7 @@ class Sentinel:
 
     def _addresses(self):
         """The first is that of a sentinel which is down."""
-        return [(HOST, free_port()), (HOST, self.sentinel.port)]
+        return [(HOST, self.sentinel.reserve_port()), (HOST, self.sentinel.port)]
 
     def client(self, **options):
         return redis.Sentinel(self._addresses()).master_for("main", **options)
@@ -239,7 +242,7 @@ class Sentinel:
 
 class ClusterNode(Server):
     def __init__(self):
-        self.bus_port = free_port()
+        self.bus_port = self.reserve_port()
         super().__init__(
             *("--cluster-enabled", "yes", "--cluster-port", self.bus_port),
             *("--repl-diskless-sync-delay", "0", "--cluster-node-timeout", "60000"),

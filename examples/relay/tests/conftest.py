@@ -3,7 +3,6 @@ from contextlib import closing
 import pytest
 
 from programs import PortMapper, RabbitMQ, Stream
-from servers import free_port
 
 
 @pytest.fixture
@@ -23,8 +22,7 @@ def start():
 
 @pytest.fixture(scope="session")
 def rabbitmq():
-    port = free_port()
-    with closing(PortMapper(port)), closing(RabbitMQ(port)) as broker:
+    with closing(PortMapper()) as mapper, closing(RabbitMQ(mapper.epmd_port)) as broker:
         yield broker
 
 

@@ -7,8 +7,9 @@ import sys
 from pathlib import Path
 
 import pika
+from pika.adapters.utils.connection_workflow import AMQPConnectorException
 
-from servers import HOST, BareServer, ClusterNode, Program, Server, free_port
+from servers import HOST, BareServer, ClusterNode, Program, Server
 
 RELAY = Path(__file__).parents[1] / "relay.py"
 
@@ -71,13 +72,16 @@ class Erlang(Program):
 
 
 class PortMapper(Erlang):
+    def __init__(self):
+        super().__init__(self.reserve_port())
+
     def command(self):
         return [self.runtime / "epmd"]
 
 
 class RabbitMQ(Erlang):
     def __init__(self, epmd_port):
-        self.port, self.distribution_port = free_port(), free_port()
+        self.port, self.distribution_port = self.reserve_port(), self.reserve_port()
         self.url = f"amqp://guest:guest@{HOST}:{self.port}/"
         self.taken = {}
         super().__init__(epmd_port)
@@ -111,7 +115,9 @@ class RabbitMQ(Erlang):
     def start(self):
         (self.directory / "rabbitmq.conf").write_text(f"listeners.tcp.1 = {HOST}:{self.port}\n")
         super().start()
-        self.wait_until(lambda: self.connect().close() or True, [pika.exceptions.AMQPError])
+        # pika's error for a handshake that times out is no AMQPError.
+        not_yet = pika.exceptions.AMQPError, AMQPConnectorException
+        self.wait_until(lambda: self.connect().close() or True, not_yet)
 
     def connect(self):
         return pika.BlockingConnection(pika.URLParameters(self.url))
