@@ -157,6 +157,10 @@ class Server(Program):
         rows = {name.lower(): row for name, row in self.admin.info("commandstats").items()}
         return rows.get("cmdstat_rl.take", {"calls": 0})["calls"]
 
+    def connections(self):
+        """How many it has accepted."""
+        return self.admin.info("stats")["total_connections_received"]
+
     def receipts(self, key):
         reply = self.run("RL.INSPECT", key, "VERBOSE")
         return reply["receipts"] if isinstance(reply, dict) else reply[reply.index("receipts") + 1]

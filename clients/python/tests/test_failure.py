@@ -11,7 +11,7 @@ import pytest
 import redis
 
 from proxy import LossyProxy
-from redis_ratelimit import AsyncLimiter, Refused, UsageError
+from redis_ratelimit import AsyncLimiter, Limiter, Refused, SetupError, UsageError
 from servers import HOST, PATIENCE, Cluster, Sentinel, wait_until
 
 RATE, LEASE = "FIXED 100 1h", "LEASE 1 1h"
@@ -59,14 +59,11 @@ def test_an_outage_is_logged_once_a_second_and_raises_where_there_is_no_verdict(
 
 
 def test_each_take_connects_once_to_a_silent_node(connect, server):
-    def connections():
-        return server.admin.info("stats")["total_connections_received"]
-
-    limiter, before = connect(server, timeout=0.1), connections()
+    limiter, before = connect(server, timeout=0.1), server.connections()
     with server.stalled():
         assert all(limiter.take("k", RATE).error for _ in range(3))
-    wait_until(lambda: connections() >= before + 3)
-    assert connections() == before + 3
+    wait_until(lambda: server.connections() >= before + 3)
+    assert server.connections() == before + 3
 
 
 def test_a_take_whose_reply_is_lost_is_not_sent_again(connect, backend):
@@ -165,6 +162,39 @@ def test_a_crowd_larger_than_the_pool_gets_verdicts(connect, backend):
         decisions = list(pool.map(lambda _: limiter.take("k", RATE), range(300)))
     assert [d.error for d in decisions if d.error] == []
     assert sum(map(bool, decisions)) == 100
+
+
+def test_a_cold_crowd_makes_one_handshake_at_a_time(server):
+    """With TLS, handshakes that share the processors would outlast the timeout."""
+    shaking = threading.Lock()
+
+    class Slow(redis.Connection):
+        def connect(self):
+            assert shaking.acquire(blocking=False)
+            time.sleep(0.05)
+            super().connect()
+            shaking.release()
+
+    pool = redis.ConnectionPool(connection_class=Slow, host=HOST, port=server.port)
+    limiter = Limiter(redis.Redis(connection_pool=pool), on_failure="open", timeout=PATIENCE)
+    with closing(limiter), ThreadPoolExecutor(20) as crowd:
+        assert sum(crowd.map(lambda _: limiter.take("k", "5/hour").allowed, range(20))) == 5
+
+
+def test_a_crowd_does_not_wait_out_a_silent_node_in_turn(connect, server):
+    limiter, before = connect(server, timeout=1), server.connections()
+    with ThreadPoolExecutor(40) as crowd, server.stalled():
+        assert all(crowd.map(lambda _: limiter.take("k", RATE).error, range(40)))
+    wait_until(lambda: server.connections() > before)
+    assert server.connections() < before + 20
+
+
+def test_a_crowd_with_a_wrong_password_all_raise(connect, server):
+    limiter = connect(server, "open", client={"password": "wrong"})
+    server.admin.config_set("requirepass", "right")
+    with ThreadPoolExecutor(40) as crowd:
+        calls = [crowd.submit(limiter.take, "k", RATE) for _ in range(80)]
+    assert {type(call.exception()) for call in calls} == {SetupError}
 
 
 @pytest.mark.anyio

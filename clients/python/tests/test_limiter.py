@@ -208,7 +208,7 @@ def test_inspect(connect, frozen, protocol):
 def test_a_fork_has_its_own_connections(server):
     limiter = Limiter(server.client(), on_failure="closed", timeout=PATIENCE)
     assert limiter.take("k", "9/hour")
-    before = server.admin.info("stats")["total_connections_received"]
+    before = server.connections()
     if not (child := os.fork()):
         try:
             limiter.take("k", "9/hour")
@@ -216,4 +216,4 @@ def test_a_fork_has_its_own_connections(server):
             os._exit(0)
     os.waitpid(child, 0)
     assert limiter.take("k", "9/hour").remaining == 6
-    assert server.admin.info("stats")["total_connections_received"] == before + 1
+    assert server.connections() == before + 1

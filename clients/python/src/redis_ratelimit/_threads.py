@@ -10,7 +10,7 @@ from typing import Any, cast
 import redis
 from redis import exceptions
 
-from ._errors import LOST, Unresponsive, not_sent
+from ._errors import LOST, NotSent, Unresponsive, not_sent
 from ._runtime import Dial, T, Words
 
 MAX_CONNECTIONS = 32
@@ -25,45 +25,60 @@ def run(job: Coroutine[Any, Any, T]) -> T:
 
 
 class Pool:
-    """Connections to one node. Waiting for one is no failure, unless the node is silent."""
+    """Connections to one node. Waiting for one is no failure, unless the node fails meanwhile."""
 
     def __init__(self, dial: Dial, timeout: float) -> None:
         self._dial = dial.but(socket_timeout=timeout, socket_connect_timeout=timeout)
         self._timeout = timeout
-        self._timeouts = 0
+        self._last_failure: NotSent | None = None
         self._start_empty()
 
     def _start_empty(self) -> None:
         self._idle: list[Any] = []
         self._permits = threading.Semaphore(MAX_CONNECTIONS)
+        self._connecting = threading.Lock()
         self._pid = os.getpid()
 
     async def send(self, *commands: Words, hold: float = 0) -> Any:
+        if self._pid != os.getpid():  # A fork must not share its parent's sockets.
+            self._start_empty()
+        earlier_failure = self._last_failure
         if hold:
-            connection = self._connect()
+            connection = self._get_connection(earlier_failure)
             try:
                 return self._exchange(connection, commands, hold)
             finally:
                 connection.disconnect()
 
-        if self._pid != os.getpid():  # A fork must not share its parent's sockets.
-            self._start_empty()
-        timeouts = self._timeouts
         with self._permits:
-            if self._timeouts != timeouts:
-                raise Unresponsive(f"no reply in {self._timeout} s")
+            connection = self._get_connection(earlier_failure)
             try:
-                return self._send_on(_pop_live(self._idle) or self._connect(), commands)
+                return self._send_on(connection, commands)
             except exceptions.TimeoutError:
-                self._timeouts += 1
+                self._last_failure = Unresponsive(f"no reply in {self._timeout} s")
                 raise
+
+    def _get_connection(self, earlier_failure: NotSent | None) -> Any:
+        self._raise_if_failed_since(earlier_failure)
+        if connection := _pop_live(self._idle):
+            return connection
+        # One at a time: a burst of TLS handshakes would time out, and look like an outage.
+        with self._connecting:
+            self._raise_if_failed_since(earlier_failure)
+            return _pop_live(self._idle) or self._connect()
+
+    def _raise_if_failed_since(self, earlier_failure: NotSent | None) -> None:
+        if (failure := self._last_failure) and failure is not earlier_failure:
+            raise type(failure)(str(failure))
 
     def _connect(self) -> Any:
         connection = self._dial.new_connection()
         try:
             connection.connect()
         except exceptions.RedisError as error:
-            raise not_sent(error) from None
+            if isinstance(failure := not_sent(error), NotSent):
+                self._last_failure = failure
+            raise failure from None
         return connection
 
     def _send_on(self, connection: Any, commands: tuple[Words, ...]) -> Any:
