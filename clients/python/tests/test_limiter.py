@@ -110,9 +110,15 @@ def test_bad_arguments_raise_before_anything_is_sent(connect, server):
     assert server.calls() == 0
 
 
-def test_the_choice_of_on_failure_is_checked(connect, server):
-    with pytest.raises(ValueError, match="'open' or 'closed'"):
-        connect(server, "Open")
+def test_a_cost_that_is_text_is_named_in_the_error(connect, server):
+    with pytest.raises(ValueError, match=r"a cost is a whole number .* not '5'"):
+        connect(server).take("k", "9/hour", {"tokens": "5"})
+
+
+def test_the_limiters_options_are_checked(connect, server):
+    for option, value in ("on_failure", "Open"), ("timeout", 0), ("cache_refusals", -1):
+        with pytest.raises(ValueError, match=f"{option} is"):
+            connect(server, **{option: value})
 
 
 def test_work_with_an_id_is_charged_once(connect, server):
@@ -202,7 +208,7 @@ def test_inspect(connect, frozen, protocol):
 def test_a_fork_has_its_own_connections(server):
     limiter = Limiter(server.client(), on_failure="closed", timeout=PATIENCE)
     assert limiter.take("k", "9/hour")
-    before = server.admin.info("stats")["total_connections_received"]
+    before = server.connections()
     if not (child := os.fork()):
         try:
             limiter.take("k", "9/hour")
@@ -210,4 +216,4 @@ def test_a_fork_has_its_own_connections(server):
             os._exit(0)
     os.waitpid(child, 0)
     assert limiter.take("k", "9/hour").remaining == 6
-    assert server.admin.info("stats")["total_connections_received"] == before + 1
+    assert server.connections() == before + 1
