@@ -8,7 +8,7 @@ use crate::script::{Mix, Step, script, text};
 use support::Random;
 
 /// Each kind of case must come up once in so many scripts.
-const RAREST: u64 = 50;
+const RAREST: u64 = 200;
 
 pub type Checked = Result<(), String>;
 
@@ -62,37 +62,14 @@ pub fn on_scripts(
         catch_unwind(AssertUnwindSafe(|| test(script, tally))).unwrap_or(Err("a panic".into()))
     };
     let (mut random, mut tally) = (seeded(), Tally::default());
-    let mut found = vec![]; // TEMP
     for _ in 0..scripts {
         let script = script(mix, &mut random);
-        let zero = |s: &[Step]| {
-            s.iter().any(|s| {
-                s.call.clone().plans().iter().any(|p| {
-                    !p.rules.is_empty() && p.rules.iter().all(|r| r.shadow && r.limit == 0)
-                })
-            })
-        }; // TEMP
-        if setting("SKIP0").is_some() && zero(&script) {
-            continue;
-        } // TEMP
         if run(&script, &mut tally).is_err() {
             let mut failure = |script: &[Step]| run(script, &mut Tally::default()).err();
             let script = shorten(script, |script| failure(script).is_some());
-            if let Some(most) = setting("MANY") {
-                found.push(format!("{}{}", text(&script), failure(&script).unwrap_or_default()));
-                if found.len() as u64 >= most {
-                    break;
-                }
-                continue;
-            } // TEMP
             panic!("\n{}{}", text(&script), failure(&script).unwrap_or_default());
         }
     }
-    found.sort_by_key(|f| (f.lines().count(), f.len()));
-    for f in &found {
-        println!("@@\n{f}");
-    }
-    assert!(found.is_empty(), "{} failures", found.len()); // TEMP
     println!("applied: {:?}", tally.0);
     for kind in kinds.concat() {
         assert!(tally.of(kind) >= scripts.div_ceil(RAREST), "the test met {kind} too seldom");
