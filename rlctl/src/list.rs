@@ -14,6 +14,8 @@ use crate::text::{Text, key_fields};
 use crate::words::{count, duration, number};
 
 const PAGE: usize = 500;
+/// The first byte of every account, in every release: see `docs/storage.md`.
+const ACCOUNT_TAG: u8 = 0xC1;
 
 pub fn run(nodes: &mut Nodes, filter: &Filter, out: &mut Output) -> Result<()> {
     let mut listing = Listing { filter, out, read: 0, found: 0, unread: 0, first_unread: None };
@@ -77,11 +79,13 @@ impl Listing<'_> {
         Ok(())
     }
 
-    fn page(&self, link: &mut Link, cursor: u64) -> Result<(u64, Vec<Inspected>), Trouble> {
+    fn page(&mut self, link: &mut Link, cursor: u64) -> Result<(u64, Vec<Inspected>), Trouble> {
         let mut scan = cmd("SCAN");
         scan.arg(cursor).arg("TYPE").arg("string").arg("COUNT").arg(PAGE);
         scan.arg(self.filter.pattern.as_ref().map(|pattern| ("MATCH", &pattern.0)));
         let (next, keys): (u64, Vec<Text>) = link.ask(&scan)?;
+        self.read += keys.len() as u64;
+        let keys = possible_accounts(link, keys)?;
         let replies = link.pipeline(&keys.iter().map(inspect).collect::<Vec<_>>())?;
         Ok((next, keys.into_iter().zip(replies).collect()))
     }
@@ -91,7 +95,6 @@ impl Listing<'_> {
         key: Text,
         reply: Result<Option<Account>, Failure>,
     ) -> Result<(), Failure> {
-        self.read += 1;
         match reply {
             Ok(Some(account)) if self.wants(&account) => {
                 if self.found == 0 {
@@ -122,6 +125,19 @@ impl Listing<'_> {
             && (!assigned || !account.assignments.is_empty())
             && percent >= used.unwrap_or(0)
     }
+}
+
+/// `RL.INSPECT` would count an error for each of the application's own keys, and set off alerts.
+fn possible_accounts(link: &mut Link, keys: Vec<Text>) -> Result<Vec<Text>, Trouble> {
+    let first_byte = |key: &Text| cmd("GETRANGE").arg(&key.0).arg(0).arg(0).take();
+    let replies = link.pipeline::<Text>(&keys.iter().map(first_byte).collect::<Vec<_>>())?;
+    let keep = |(key, reply)| match reply {
+        Ok(Text(first)) => (first == [ACCOUNT_TAG]).then_some(Ok(key)),
+        Err(denied @ Trouble::CommandDenied { .. }) => Some(Err(denied)),
+        // `RL.INSPECT` will meet the same trouble, such as a redirection.
+        Err(_) => Some(Ok(key)),
+    };
+    keys.into_iter().zip(replies).filter_map(keep).collect()
 }
 
 #[derive(Serialize)]

@@ -65,6 +65,7 @@ fn it_passes_over_other_keys_and_leaves_them_as_they_were() {
     let before = state();
     assert_eq!(rlctl(&server, "list --json").keys(), ["user:0000"]);
     assert_eq!(state(), before);
+    assert_eq!(client.info("ratelimit")["ratelimit_errors"], "0");
 }
 
 #[test]
