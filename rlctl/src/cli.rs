@@ -23,7 +23,7 @@ pub struct Cli {
 #[derive(Args)]
 #[command(next_help_heading = "Connection")]
 pub struct Connection {
-    /// redis://[USER:PASSWORD@]HOST[:PORT][/DB], rediss://... or unix://PATH [default: the local server]
+    /// Any node, as redis://USER:PASSWORD@HOST:PORT/DB, rediss://... or unix://PATH [default: the local server]
     #[arg(long, short, global = true, env = "REDIS_URL", hide_env_values = true)]
     pub url: Option<String>,
     /// Take a node to be down after this long without an answer
@@ -58,6 +58,7 @@ pub enum Command {
 
 #[derive(Args, Clone)]
 pub struct Question {
+    /// The whole key, with any prefix. `list --match` finds it
     #[arg(value_parser = Text::parser())]
     pub key: Text,
     /// Also show what a call would get now under this policy or plan

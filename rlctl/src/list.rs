@@ -14,8 +14,6 @@ use crate::text::{Text, key_fields};
 use crate::words::{count, duration, number};
 
 const PAGE: usize = 500;
-/// The first byte of every account, in every release: see `docs/storage.md`.
-const ACCOUNT_TAG: u8 = 0xC1;
 
 pub fn run(nodes: &mut Nodes, filter: &Filter, out: &mut Output) -> Result<()> {
     let mut listing = Listing { filter, out, read: 0, found: 0, unread: 0, first_unread: None };
@@ -29,7 +27,10 @@ pub fn run(nodes: &mut Nodes, filter: &Filter, out: &mut Output) -> Result<()> {
         }
     }
 
-    let Listing { out, unread, first_unread, .. } = listing;
+    let Listing { out, read, found, unread, first_unread, .. } = listing;
+    if found == 0 {
+        out.remark(&format!("Found no such account in {}.", count(read, "key", "keys")).into());
+    }
     failures.iter().for_each(|failure| out.fail(format_args!("accounts are missing: {failure}")));
     if let Some((key, failure)) = first_unread {
         let keys = count(unread, "key", "keys");
@@ -129,10 +130,11 @@ impl Listing<'_> {
 
 /// `RL.INSPECT` would count an error for each of the application's own keys, and set off alerts.
 fn possible_accounts(link: &mut Link, keys: Vec<Text>) -> Result<Vec<Text>, Trouble> {
-    let first_byte = |key: &Text| cmd("GETRANGE").arg(&key.0).arg(0).arg(0).take();
-    let replies = link.pipeline::<Text>(&keys.iter().map(first_byte).collect::<Vec<_>>())?;
+    let tag = |key: &Text| cmd("GETRANGE").arg(&key.0).arg(0).arg(1).take();
+    let replies = link.pipeline::<Text>(&keys.iter().map(tag).collect::<Vec<_>>())?;
     let keep = |(key, reply)| match reply {
-        Ok(Text(first)) => (first == [ACCOUNT_TAG]).then_some(Ok(key)),
+        // Every release's accounts start like this: see `docs/storage.md`.
+        Ok(Text(tag)) => matches!(tag[..], [0xC1, b'A'..=b'Z']).then_some(Ok(key)),
         Err(denied @ Trouble::CommandDenied { .. }) => Some(Err(denied)),
         // `RL.INSPECT` will meet the same trouble, such as a redirection.
         Err(_) => Some(Ok(key)),

@@ -29,6 +29,9 @@ impl Link {
         &mut self,
         commands: &[Cmd],
     ) -> Result<Vec<Result<T, Trouble>>, Trouble> {
+        if commands.is_empty() {
+            return Ok(Vec::new());
+        }
         let packed: Vec<_> = commands.iter().map(Cmd::get_packed_command).collect();
         self.connection.send_packed_command(&packed.concat())?;
         let receive = |_| {

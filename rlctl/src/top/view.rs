@@ -128,7 +128,7 @@ fn chart(frame: &mut Frame, area: Rect, seconds: &[Calls]) {
 }
 
 fn policies(figures: &Figures, area: Rect) -> Table<'static> {
-    let widths = [19, 8, 8, 6];
+    let widths = [16, 8, 8, 6];
     let plan_width = area.width.saturating_sub(widths.iter().sum::<u16>() + 6);
     let row = |name: &str, Calls { allowed, refused }: Calls, plan: &str| {
         let share = refused as f64 * 100.0 / (allowed + refused).max(1) as f64;
@@ -138,12 +138,12 @@ fn policies(figures: &Figures, area: Rect) -> Table<'static> {
             Line::from(short(allowed)).right_aligned(),
             Line::styled(short(refused), alarm).right_aligned(),
             Line::from(format!("{share:.1}%")).right_aligned(),
-            fit(&format!(" {plan}"), plan_width).dim(),
+            clip(&format!(" {plan}"), plan_width).dim(),
         ])
     };
     let named = figures.policies.iter().map(|policy| row(&policy.name, policy.calls, &policy.plan));
     let rows = [row("all calls", figures.total, "").bold()].into_iter().chain(named);
-    let mut block = titled("Policies, 5 minutes ─ allowed  refused");
+    let mut block = titled("Policies, 5 min ─ allowed  refused  share  plan");
     if figures.policies.len() + 2 > area.height.into() {
         block =
             block.title(Line::from(format!(" {} in all ", figures.policies.len())).right_aligned());
@@ -156,7 +156,7 @@ fn ranking(title: &str, keys: &[(Text, u64)], area: Rect) -> Table<'static> {
         let key = fit(&key.to_string(), area.width.saturating_sub(9));
         Row::new([key, Line::from(short(*calls)).right_aligned()])
     });
-    Table::new(rows, [Fill(1), Length(7)]).block(titled(&format!("{title}, 5 minutes")))
+    Table::new(rows, [Fill(1), Length(7)]).block(titled(&format!("{title}, 5 min")))
 }
 
 fn recent(figures: &Figures, area: Rect) -> Table<'static> {
@@ -169,7 +169,7 @@ fn recent(figures: &Figures, area: Rect) -> Table<'static> {
             Line::from(time(event.time_ms)).dim(),
             Line::styled(event.r#type.clone(), event.style()),
             fit(&event.key.as_ref().map(Text::to_string).unwrap_or_default(), widths[2]),
-            fit(&event.details(), rest).dim(),
+            clip(&event.details(), rest).dim(),
         ])
     });
     let widths: Vec<Constraint> = widths.map(Length).into_iter().chain([Fill(1)]).collect();
@@ -192,14 +192,23 @@ fn short(value: u64) -> String {
 
 /// Cuts out the middle of what is too wide, since keys tend to differ at their ends.
 fn fit(text: &str, width: u16) -> Line<'static> {
+    elide(text, width, width.saturating_sub(1) / 2)
+}
+
+/// Cuts off the end of what is too wide.
+fn clip(text: &str, width: u16) -> Line<'static> {
+    elide(text, width, 0)
+}
+
+/// Keeps `tail_width` columns after the ellipsis.
+fn elide(text: &str, width: u16, tail_width: u16) -> Line<'static> {
     let whole = Span::raw(text);
     if whole.width() <= width.into() {
         return text.to_owned().into();
     }
     let glyphs: Vec<_> = whole.styled_graphemes(Style::new()).map(|glyph| glyph.symbol).collect();
-    let room = usize::from(width.saturating_sub(1));
-    let head = fitting(glyphs.iter().copied(), room.div_ceil(2));
-    let tail = glyphs.len() - fitting(glyphs.iter().rev().copied(), room / 2);
+    let head = fitting(glyphs.iter().copied(), width.saturating_sub(tail_width + 1).into());
+    let tail = glyphs.len() - fitting(glyphs.iter().rev().copied(), tail_width.into());
     format!("{}…{}", glyphs[..head].concat(), glyphs[tail..].concat()).into()
 }
 

@@ -3,6 +3,7 @@ use std::process::Command;
 use support::{Server, Session, free_port};
 
 use crate::program::{Run, address, command, rlctl, url};
+use crate::terminal::Terminal;
 
 #[test]
 fn the_option_overrides_the_environment_and_chooses_the_database() {
@@ -42,6 +43,21 @@ fn each_missing_permission_is_named_with_its_cure() {
         }
         assert!(run.text().contains("ann"));
     }
+}
+
+#[test]
+fn the_manuals_user_can_read_everything() {
+    let (server, mut client) = Server::start();
+    let manual = include_str!("../../../docs/rlctl.md");
+    client.check(manual.lines().find(|line| line.starts_with("ACL SETUSER")).unwrap(), "OK");
+    client.pipeline(["SELECT 2", "RL.BAN ann 1h"]);
+    let url = format!("{}?user=oncall&pass=secret&db=2", url(&server));
+    for line in ["list", "events", "why ann 1/second"] {
+        assert!(Run::of(&mut command(&url, line)).text().contains("ann"));
+    }
+    let terminal = Terminal::open(&[], &url, &["--timeout=100", "top"]);
+    terminal.shows("1 node, up");
+    terminal.shows("banned ann");
 }
 
 #[test]

@@ -33,6 +33,7 @@ fn each_option_narrows_the_list() {
     assert_eq!(keys("--used 80%"), ["org:full", "user:banned", "user:booked"]);
     assert_eq!(keys("--used 79 --match org:*"), ["org:full", "org:nearly"]);
     assert_eq!(keys("--banned --assigned"), [""; 0]);
+    assert_eq!(keys("--match nobody"), [""; 0]);
 
     let row = |options| rlctl(&server, options).text().lines().nth(1).unwrap().to_owned();
     assert_eq!(
@@ -43,6 +44,7 @@ fn each_option_narrows_the_list() {
         row("list --assigned"),
         "org:vip                      -  credit 5,000 tokens; api is SLIDING 9 1s for 1d"
     );
+    assert_eq!(rlctl(&server, "list --used 999").text(), "Found no such account in 6 keys.\n");
     assert_eq!(rlctl(&server, "list --used 0.8").status, 2);
 }
 
@@ -93,7 +95,7 @@ fn keys_that_cannot_be_read_are_reported() {
     assert!(run.stdout.starts_with(r#"{"key":"user:0000""#), "{run:?}");
 
     let account = client.run("GET user:0001");
-    client.call(&[b"SET", b"user:0001", &account.bytes()[..account.bytes().len() - 1]]);
+    client.call(&[b"SET", b"user:0001", &account.bytes()[..4]]);
     rlctl(&server, "list").complains(1, "could not read 1 key, such as user:0001");
 }
 

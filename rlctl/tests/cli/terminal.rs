@@ -46,7 +46,8 @@ impl Terminal {
             if squeezed.contains(part) {
                 return squeezed;
             }
-            assert!(Instant::now() < deadline, "no {part:?} in\n{screen}");
+            let has_exited = screen.contains("modes restored");
+            assert!(!has_exited && Instant::now() < deadline, "no {part:?} in\n{screen}");
             sleep(Duration::from_millis(50));
         }
     }

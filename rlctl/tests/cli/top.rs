@@ -50,6 +50,8 @@ fn it_shows_calls_as_they_come_and_opens_a_key() {
     terminal.tmux(&["send-keys", "Escape"]);
     terminal.shows(&format!(">{NASTY_SHOWN} 1"));
 
+    client.repeat(8, "RL.TAKE tenant:0123456789:user:0123456789:upload 0/hour");
+    terminal.shows("tenant:01234567…3456789:upload 8");
     client.repeat(9, "RL.TAKE bob 0/hour");
     assert!(terminal.shows("bob 9").contains(&format!(">{NASTY_SHOWN} 1")));
     for (width, height) in [("1", "1"), ("20", "5"), ("200", "60")] {
