@@ -132,9 +132,9 @@ impl Nodes {
     fn add_peers(&mut self) {
         loop {
             for node in &mut self.nodes {
-                let peers = node.survey().into_iter().flat_map(|survey| &survey.peers);
-                let own = peers.filter(|peer| peer.is_myself).map(|peer| peer.address.clone());
-                let new = own.last().filter(|address| !node.addresses.contains(address));
+                let peers = node.survey().map_or(&[][..], |survey| &survey.peers);
+                let own = peers.iter().find(|peer| peer.is_myself).map(|peer| peer.address.clone());
+                let new = own.filter(|address| !node.addresses.contains(address));
                 node.addresses.extend(new);
             }
             let known: BTreeSet<_> = self.iter().flat_map(|node| &node.addresses).collect();

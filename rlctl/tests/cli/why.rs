@@ -52,6 +52,16 @@ Latest changes and warnings
 }
 
 #[test]
+fn the_manuals_example_is_real() {
+    let (server, mut client) = Server::start();
+    client.run("RL.TAKE acme 'api: FIXED 1000 1d' COST 1000");
+    client.run("RL.TAKE acme 'api: FIXED 1000 1d'");
+    server.at(90.0);
+    let block = format!("$ rlctl why acme\n{}```", rlctl(&server, "why acme").text());
+    assert!(include_str!("../../../docs/rlctl.md").contains(&block), "{block}");
+}
+
+#[test]
 fn it_tells_of_a_ban_and_of_the_limit_that_started_it() {
     let (server, mut client) = Server::start();
     client.repeat(2, "RL.TAKE ann '1/minute BAN 1h'");
