@@ -71,8 +71,13 @@ impl Answer {
                 let credit = if has_credit { ", and has credit" } else { "" };
                 format!("has no room in {}{credit}.", meter.shape()).red()
             }
-            Some(_) => "is not banned, and has room in every meter.".green(),
-            None => "is not banned.".green(),
+            // A key does not record how many leases its plan allows.
+            _ if account.leases > 0 => {
+                let leases = count(account.leases, "lease", "leases");
+                format!("holds {leases}, and is refused if its plan allows no more.").yellow()
+            }
+            Some(_) => "is not banned, and has room in every meter.".into(),
+            None => "is not banned.".into(),
         }
     }
 

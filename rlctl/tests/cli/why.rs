@@ -77,6 +77,15 @@ fn it_tells_of_a_ban_and_of_the_limit_that_started_it() {
 }
 
 #[test]
+fn it_does_not_promise_room_to_a_key_that_holds_leases() {
+    let (server, mut client) = Server::start();
+    client.run("RL.TAKE ann '10/minute, LEASE 1 10m' ID job");
+    let text = rlctl(&server, "why ann '10/minute, LEASE 1 10m'").text();
+    assert!(text.starts_with("ann holds 1 lease, and is refused if"), "{text}");
+    assert!(text.contains("refuses  LEASE 1 10m: 0 left"), "{text}");
+}
+
+#[test]
 fn it_charges_nothing_and_counts_as_no_call() {
     let (server, mut client) = Server::start();
     client.run("RL.TAKE ann '10/hour OF tokens' COST tokens=4");
