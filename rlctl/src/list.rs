@@ -27,7 +27,10 @@ pub fn run(nodes: &mut Nodes, filter: &Filter, out: &mut Output) -> Result<()> {
         }
     }
 
-    let Listing { out, unread, first_unread, .. } = listing;
+    let Listing { out, read, found, unread, first_unread, .. } = listing;
+    if found == 0 {
+        out.remark(&format!("Found no such account in {}.", count(read, "key", "keys")).into());
+    }
     failures.iter().for_each(|failure| out.fail(format_args!("accounts are missing: {failure}")));
     if let Some((key, failure)) = first_unread {
         let keys = count(unread, "key", "keys");
@@ -77,11 +80,13 @@ impl Listing<'_> {
         Ok(())
     }
 
-    fn page(&self, link: &mut Link, cursor: u64) -> Result<(u64, Vec<Inspected>), Trouble> {
+    fn page(&mut self, link: &mut Link, cursor: u64) -> Result<(u64, Vec<Inspected>), Trouble> {
         let mut scan = cmd("SCAN");
         scan.arg(cursor).arg("TYPE").arg("string").arg("COUNT").arg(PAGE);
         scan.arg(self.filter.pattern.as_ref().map(|pattern| ("MATCH", &pattern.0)));
         let (next, keys): (u64, Vec<Text>) = link.ask(&scan)?;
+        self.read += keys.len() as u64;
+        let keys = possible_accounts(link, keys)?;
         let replies = link.pipeline(&keys.iter().map(inspect).collect::<Vec<_>>())?;
         Ok((next, keys.into_iter().zip(replies).collect()))
     }
@@ -91,7 +96,6 @@ impl Listing<'_> {
         key: Text,
         reply: Result<Option<Account>, Failure>,
     ) -> Result<(), Failure> {
-        self.read += 1;
         match reply {
             Ok(Some(account)) if self.wants(&account) => {
                 if self.found == 0 {
@@ -122,6 +126,20 @@ impl Listing<'_> {
             && (!assigned || !account.assignments.is_empty())
             && percent >= used.unwrap_or(0)
     }
+}
+
+/// `RL.INSPECT` would count an error for each of the application's own keys, and set off alerts.
+fn possible_accounts(link: &mut Link, keys: Vec<Text>) -> Result<Vec<Text>, Trouble> {
+    let tag = |key: &Text| cmd("GETRANGE").arg(&key.0).arg(0).arg(1).take();
+    let replies = link.pipeline::<Text>(&keys.iter().map(tag).collect::<Vec<_>>())?;
+    let keep = |(key, reply)| match reply {
+        // Every release's accounts start like this: see `docs/storage.md`.
+        Ok(Text(tag)) => matches!(tag[..], [0xC1, b'A'..=b'Z']).then_some(Ok(key)),
+        Err(denied @ Trouble::CommandDenied { .. }) => Some(Err(denied)),
+        // `RL.INSPECT` will meet the same trouble, such as a redirection.
+        Err(_) => Some(Ok(key)),
+    };
+    keys.into_iter().zip(replies).filter_map(keep).collect()
 }
 
 #[derive(Serialize)]

@@ -52,6 +52,16 @@ Latest changes and warnings
 }
 
 #[test]
+fn the_manuals_example_is_real() {
+    let (server, mut client) = Server::start();
+    client.run("RL.TAKE acme 'api: FIXED 1000 1d' COST 1000");
+    client.run("RL.TAKE acme 'api: FIXED 1000 1d'");
+    server.at(90.0);
+    let block = format!("$ rlctl why acme\n{}```", rlctl(&server, "why acme").text());
+    assert!(include_str!("../../../docs/rlctl.md").contains(&block), "{block}");
+}
+
+#[test]
 fn it_tells_of_a_ban_and_of_the_limit_that_started_it() {
     let (server, mut client) = Server::start();
     client.repeat(2, "RL.TAKE ann '1/minute BAN 1h'");
@@ -64,6 +74,15 @@ fn it_tells_of_a_ban_and_of_the_limit_that_started_it() {
     ] {
         assert!(text.contains(part), "{text}");
     }
+}
+
+#[test]
+fn it_does_not_promise_room_to_a_key_that_holds_leases() {
+    let (server, mut client) = Server::start();
+    client.run("RL.TAKE ann '10/minute, LEASE 1 10m' ID job");
+    let text = rlctl(&server, "why ann '10/minute, LEASE 1 10m'").text();
+    assert!(text.starts_with("ann holds 1 lease, and is refused if"), "{text}");
+    assert!(text.contains("refuses  LEASE 1 10m: 0 left"), "{text}");
 }
 
 #[test]
