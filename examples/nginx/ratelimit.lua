@@ -22,6 +22,13 @@ local SETTINGS = {
 -- The first 12 bytes of the IPv6 addresses that stand for an IPv4 one: mapped (::ffff:0:0/96) and NAT64 (64:ff9b::/96).
 local HOLDS_IPV4 = { [("\0"):rep(10) .. "\xff\xff"] = true, ["\0\x64\xff\x9b" .. ("\0"):rep(8)] = true }
 
+-- How Redis's errors start when it can't serve, and when it is not set up. Any other error is about the call.
+local OUTAGE = { "LOADING", "BUSY", "OOM", "READONLY", "MASTERDOWN", "MISCONF", "NOREPLICAS", "ERR max number" }
+local SETUP = {
+    "NOAUTH", "WRONGPASS", "DENIED", "ERR AUTH", "ERR DB index", "NOPERM .* to run the",
+    "ERR unknown command", "ERR [^']*unknown policy '",
+}
+
 local refusals = ngx.shared.ratelimit_refusals
 
 local Limiter = {}
@@ -39,6 +46,7 @@ function Limiter.new(options)
     -- Pools go by name. In the default one, other Lua code would leave connections to other databases.
     options.pool = { pool = "ratelimit " .. tostring(options), pool_size = options.pool_size or 64, backlog = BACKLOG }
     options.replies = 0 -- how many this worker has had
+    options.proof = "worked since " .. ngx.now() .. " " -- A reload keeps the dictionary, but may change the settings.
     return setmetatable(options, Limiter)
 end
 
@@ -68,16 +76,25 @@ function Limiter:connect(client)
     return ok, err
 end
 
-function Limiter:check(key, rule)
+-- Whether any worker has had a verdict on the policy.
+function Limiter:has_worked(policy)
+    return refusals:get(self.proof .. policy)
+end
+
+function Limiter:check(key, policy)
     local client = redis:new()
     client:set_timeout(self.timeout_ms + LONGEST_QUEUE_MS)
     local reply, err = self:connect(client)
     if reply then
-        reply, err = self:heard(client["RL.CHECK"](client, key, rule, 1))
+        reply, err = self:heard(client["RL.CHECK"](client, key, policy, 1))
     end
     if not reply then
         client:close()
-        return nil, err
+        return reply, err
+    end
+    -- This key may owe its verdict to an assignment, so try the policy on one that no caller has.
+    if not self:has_worked(policy) and self:heard(client["RL.CHECK"](client, policy .. ":", policy, 1, "PEEK")) then
+        refusals:set(self.proof .. policy, true)
     end
     client:set_keepalive(POOL_IDLE_MS)
     return { limited = reply[1] == 1, limit = reply[2], remaining = reply[3], wait_ms = reply[4], reset_ms = reply[5] }
@@ -99,12 +116,12 @@ function Limiter:await_silence()
     return nil, "timeout"
 end
 
--- The verdict of Redis, or nil and the reason.
+-- The verdict of Redis. Or false and its error, or nil and the reason that it did not reply.
 --
 -- A socket's timeout also counts the queue for the pool, and the time that a busy worker takes to read a reply.
 -- So a burst, which is when a limit matters, would make it fail open. Here only silence is a failure.
-function Limiter:ask(key, rule)
-    local call, watch = ngx.thread.spawn(self.check, self, key, rule), ngx.thread.spawn(self.await_silence, self)
+function Limiter:ask(key, policy)
+    local call, watch = ngx.thread.spawn(self.check, self, key, policy), ngx.thread.spawn(self.await_silence, self)
     local has_run, verdict, err = ngx.thread.wait(call, watch)
     ngx.thread.kill(call) -- This closes its connection, so a late reply cannot reach the next request.
     ngx.thread.kill(watch)
@@ -133,22 +150,36 @@ local function recall(key)
     return { limited = true, limit = limit, remaining = 0, wait_ms = wait_ms, reset_ms = reset_ms }
 end
 
+local function is_among(patterns, err)
+    for _, pattern in ipairs(patterns) do
+        if err:find("^" .. pattern) then
+            return true
+        end
+    end
+    return false
+end
+
+-- A caller can cause an error about the call, so that is never an outage. A bad setup is one only if it once worked.
+function Limiter:is_outage(err, policy)
+    return is_among(OUTAGE, err) or is_among(SETUP, err) and self:has_worked(policy)
+end
+
 local function set_header(name, number)
     ngx.header[name] = ("%d"):format(number) -- Left to itself, Lua writes a large number as 1e+15.
 end
 
--- Takes one unit from `key` under `rule`, and ends the request if it is refused.
-function Limiter:enforce(key, rule)
+-- Takes one unit from `key` under `policy`, and ends the request if it is refused.
+function Limiter:enforce(key, policy)
     local verdict, err = recall(key)
     if not verdict then
-        verdict, err = self:ask(key, rule)
+        verdict, err = self:ask(key, policy)
         if verdict and verdict.limited then
             self:remember(key, verdict)
         end
     end
     if not verdict then
         ngx.log(ngx.ERR, "no rate limit verdict: ", err)
-        if err:find("^WRONGTYPE") then -- The caller may have chosen this key, so it must not open the gate.
+        if verdict == false and not self:is_outage(err, policy) then
             return ngx.exit(ngx.HTTP_INTERNAL_SERVER_ERROR)
         elseif self.on_failure == "closed" then
             return ngx.exit(ngx.HTTP_SERVICE_UNAVAILABLE)

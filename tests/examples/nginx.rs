@@ -131,11 +131,38 @@ fn an_ipv6_network_is_one_caller() {
     }
 }
 
+/// An nginx that serves every request in an outage.
+fn open_nginx(redis_port: u16, settings: &str) -> Daemon {
+    let port = free_port();
+    Daemon::start(command(port, redis_port, settings, "").env("ON_FAILURE", "open"), port)
+}
+
 #[test]
-fn a_key_of_another_type_does_not_open_the_gate() {
-    let site = Site::start(Example::Nginx, Settings { on_failure: "open", ..PATIENT }, "1/hour");
-    site.redis.connect().check("LPUSH login:jobs first", "1");
-    assert_eq!(site.visit_as("jobs").status, 500);
+fn an_error_that_a_caller_can_cause_does_not_open_the_gate() {
+    let redis = redis("1/hour").config("user nginx on >secret ~login: ~login:j* +rl.check").start();
+    let nginx = open_nginx(redis.port(), "username = 'nginx', password = 'secret',");
+    redis.connect().check("LPUSH login:jobs first", "1");
+    let log_in = |user| get(&nginx, &format!("/login?user={user}")).status;
+    assert_eq!(["jo", "jobs", "forbidden"].map(log_in), [200, 500, 500]);
+}
+
+#[test]
+fn a_missing_policy_is_a_mistake_until_it_has_worked_and_an_assignment_does_not_count() {
+    let redis = Server::builder().tcp().start();
+    let (nginx, mut admin) = (open_nginx(redis.port(), ""), redis.connect());
+    let log_in = |user| get(&nginx, &format!("/login?user={user}")).status;
+    admin.call(&[b"RL.ASSIGN", b"login:ann", b"login", b"1/hour"]);
+    assert_eq!(["bob", "ann", "ann", "bob"].map(log_in), [500, 200, 429, 500]);
+    admin.check("CONFIG SET ratelimit.policies 'login: 0/hour'", "OK");
+    assert_eq!(log_in("bob"), 429);
+    admin.check("CONFIG SET ratelimit.policies ''", "OK");
+    assert_eq!(["bob"; 8].map(log_in), [200; 8]);
+}
+
+#[test]
+fn a_server_that_cannot_write_is_an_outage_from_the_first_request() {
+    let redis = redis("0/hour").config("min-replicas-to-write 1").start();
+    assert_eq!(get(&open_nginx(redis.port(), ""), "/").status, 200);
 }
 
 #[test]
@@ -313,15 +340,15 @@ fn it_logs_in_and_selects_once_for_each_connection() {
 }
 
 #[test]
-fn a_wrong_password_or_database_gives_no_verdict_and_the_log_says_why() {
+fn a_wrong_password_or_database_does_not_open_the_gate_and_the_log_says_why() {
     let redis = redis("FIXED 5 1h").config("requirepass secret").start();
     for (settings, reason) in [
         ("", "no rate limit verdict"),
         ("password = 'guess',", "WRONGPASS"),
         ("password = 'secret', database = 99,", "DB index is out of range"),
     ] {
-        let nginx = nginx(redis.port(), settings, "");
-        assert_eq!([(); 3].map(|()| get(&nginx, "/").status), [503; 3], "{settings}");
+        let nginx = open_nginx(redis.port(), settings);
+        assert_eq!([(); 3].map(|()| get(&nginx, "/").status), [500; 3], "{settings}");
         assert!(nginx.log().contains(reason), "{settings}");
     }
 }

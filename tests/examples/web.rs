@@ -135,7 +135,7 @@ fn outlives_a_hung_redis(example: Example) {
 
 fn treats_an_error_as_a_failure(example: Example) {
     let site = Site::start(example, PATIENT, "FIXED 5 1m");
-    site.visit(); // The packages take a plan that has never worked for a mistake.
+    site.visit(); // A plan that has never worked is a mistake.
     site.set_policies("");
     assert_eq!(site.visit().summary(), "503");
     assert!(site.app.log().contains("policy"), "the log says why");

@@ -1,7 +1,8 @@
 // A store for express-rate-limit.
 
 import { checkOptions } from "./check";
-import { STORE_OPTIONS, type StoreOptions, type Tally, Windows } from "./windows";
+import { DEFAULT_PREFIX } from "./http/keys";
+import { scopeOf, STORE_OPTIONS, type StoreOptions, type Tally, Windows } from "./windows";
 
 export type { StoreOptions };
 
@@ -19,15 +20,20 @@ interface Hits {
 }
 
 export class ExpressStore {
-  readonly prefix: string;
   readonly #windows: Windows;
+  readonly #hasOwnPrefix: boolean;
   #windowMs = NaN;
   #limit = Infinity;
   #passesOnError = false;
 
   constructor(options: StoreOptions) {
     this.#windows = new Windows(checkOptions(options, STORE_OPTIONS));
-    this.prefix = this.#windows.prefix;
+    this.#hasOwnPrefix = options.prefix !== undefined;
+  }
+
+  /** By this, express-rate-limit tells whether two stores count a request twice. */
+  get prefix(): string {
+    return this.#windows.prefix;
   }
 
   /**
@@ -38,6 +44,7 @@ export class ExpressStore {
   init({ windowMs, limit, skipFailedRequests, skipSuccessfulRequests, passOnStoreError }: Settings): void {
     const countsAll =
       typeof limit === "function" || limit === 0 || skipFailedRequests || skipSuccessfulRequests;
+    if (!this.#hasOwnPrefix) this.#windows.prefix = DEFAULT_PREFIX + scopeOf(limit, windowMs);
     this.#windowMs = windowMs;
     this.#limit = countsAll ? Infinity : Number(limit);
     this.#passesOnError = Boolean(passOnStoreError);

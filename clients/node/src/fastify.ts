@@ -3,7 +3,7 @@
 import type { LRUCache } from "lru-cache";
 import { newCache } from "./cache";
 import { checkOptions } from "./check";
-import { STORE_OPTIONS, type StoreOptions, type Tally, Windows } from "./windows";
+import { scopeOf, STORE_OPTIONS, type StoreOptions, type Tally, Windows } from "./windows";
 
 export type { StoreOptions };
 
@@ -84,8 +84,9 @@ class Store implements FastifyStore {
   }
 
   child(settings: Settings): FastifyStore {
-    const { method = "", url = "" } = settings.routeInfo ?? {};
-    return new Store(this.#shared, settings, `${this.#route}${String(method)}${url}-`);
+    const { method, url } = settings.routeInfo ?? {}; // The plugin's `rateLimit(options)` has no route.
+    const scope = url ? `${String(method)}${url}-` : scopeOf(settings.max, settings.timeWindow);
+    return new Store(this.#shared, settings, this.#route + scope);
   }
 
   async #hit(key: string, windowMs: number, max: number): Promise<Count> {

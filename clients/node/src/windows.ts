@@ -4,14 +4,15 @@
 import { inspect } from "node:util";
 import { Accounts, CONNECTION_OPTIONS, type ConnectionOptions } from "./accounts";
 import { type Call, newCall } from "./call";
-import { MAX_DURATION_MS } from "./check";
+import { MAX_DURATION_MS, text } from "./check";
 import { counts, MAX_COUNT } from "./cost";
 import type { Decision } from "./decision";
 import { isMistake } from "./errors";
 import { failureLog } from "./failure";
+import { DEFAULT_PREFIX } from "./http/keys";
 
 export interface StoreOptions extends ConnectionOptions {
-  /** Goes before each key, after the client's own `keyPrefix`. The default is "ratelimit:". */
+  /** Goes before each key, after the client's own `keyPrefix`. The default starts with "ratelimit:". */
   prefix?: string;
 }
 
@@ -25,13 +26,19 @@ export interface Tally {
 
 export const STORE_OPTIONS = [...CONNECTION_OPTIONS, "prefix"] as const;
 
+/** Keeps apart the keys of limiters that nothing else names, such as a site's and its login's. */
+export function scopeOf(limit: unknown, window: unknown): string {
+  const part = (value: unknown) => (typeof value === "function" ? "varies" : String(value));
+  return `${part(limit)}/${part(window)}:`;
+}
+
 export class Windows {
-  readonly prefix: string;
+  prefix: string;
   readonly #accounts: Accounts;
   readonly #log = failureLog();
 
   constructor(options: StoreOptions) {
-    this.prefix = options.prefix ?? "ratelimit:";
+    this.prefix = text("prefix", options.prefix ?? DEFAULT_PREFIX);
     this.#accounts = new Accounts(options);
   }
 

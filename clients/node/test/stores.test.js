@@ -241,6 +241,25 @@ describe("express options", () => {
     assert.deepEqual(await inTurn(4, async () => (await get(url)).body), ["0", "0", "3", "4"]);
   });
 
+  test("the site's pages do not use up the login's limit", async (t) => {
+    const [redis, key, error] = [await kinds[0].client(t), newKey(), t.mock.method(console, "error")];
+    const limited = (limit) =>
+      rateLimit({
+        store: new ExpressStore({ redis, ...PATIENT }),
+        limit,
+        windowMs: HOUR,
+        keyGenerator: () => key,
+      });
+    const app = express().use(limited(100)).use("/login", limited(2));
+    const url = await serve(
+      t,
+      app.use((_, response) => response.end()),
+    );
+    await inTurn(5, () => status(url));
+    assert.deepEqual(await inTurn(3, () => status(`${url}/login`)), [200, 200, 429]);
+    assert.equal(error.mock.callCount(), 0);
+  });
+
   test("numbers from the environment", (t) =>
     compare(t, expressSite, ["1", String(HOUR)], times(2), [200, 429]));
 
@@ -255,11 +274,11 @@ describe("express options", () => {
     const key = newKey();
     const url = await expressSite(
       t,
-      { ours: { redis: await kinds[0].client(t), ...PATIENT }, key },
+      { ours: { redis: await kinds[0].client(t), prefix: "mine:", ...PATIENT }, key },
       () => 5,
       HOUR,
     );
-    await server.admin.call("RL.BAN", `ratelimit:${key}`, "1d");
+    await server.admin.call("RL.BAN", `mine:${key}`, "1d");
     assert.equal(await status(url), 429);
   });
 });
@@ -267,6 +286,16 @@ describe("express options", () => {
 describe("fastify options", () => {
   test("routes with their own limits count apart", (t) =>
     compare(t, fastifySite, [2, HOUR], ["/a", "/a", "/b", "/", "/b"], [200, 429, 200, 200, 429]));
+
+  test("hooks with their own limits count apart", async (t) => {
+    const [app, key] = [Fastify(), newKey()];
+    const store = fastifyStore({ redis: await kinds[0].client(t), ...PATIENT });
+    await app.register(fastifyRateLimit, { store, global: false, timeWindow: HOUR, keyGenerator: () => key });
+    app.get("/", { preHandler: app.rateLimit({ max: 100 }) }, () => "hello");
+    app.get("/login", { preHandler: app.rateLimit({ max: 2 }) }, () => "hello");
+    await inTurn(5, () => app.inject("/"));
+    assert.deepEqual(await inTurn(3, async () => (await app.inject("/login")).statusCode), [200, 200, 429]);
+  });
 
   test("ban", (t) => compare(t, fastifySite, [1, HOUR, { ban: 2 }], times(5), [200, 429, 429, 403, 403]));
 
