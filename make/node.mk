@@ -13,7 +13,7 @@ lint-node: node-client ## runs eslint and tsc on the package
 
 test-node: $(MODULE) ## installs the package outside the checkout, and tests that copy
 	@$(SETUP) redis node
-	$(WITH_MODULE) clients/node/test/run.sh --test --test-reporter spec --test-timeout 300000 \
+	$(WITH_MODULE) clients/node/test/run.sh --test --test-concurrency 3 --test-reporter spec --test-timeout 300000 \
 	  $(notdir $(wildcard clients/node/test/*.test.js))
 
 bench-node: $(MODULE) ## measures it beside rate-limiter-flexible

@@ -14,6 +14,8 @@ use crate::site::{Example, PATIENT, Settings, Site};
 use support::{Builder, Connection, Server, Session, free_port, wait_until};
 
 const AN_HOUR_MS: u32 = 3_600_000;
+/// The call with which nginx learns, once, that a policy works on any key.
+const TRIAL: u64 = 1;
 const HELLO: &str = "content_by_lua_block { ngx.say('hello') }";
 
 fn start(cache_ms: u32, rule: &str) -> Site {
@@ -56,7 +58,7 @@ fn without_the_cache_every_request_asks_on_a_pooled_connection() {
     let site = start(0, "FIXED 1 1h");
     let mut redis = site.redis.connect();
     assert_eq!((0..50).filter(|_| site.visit().status == 429).count(), 49);
-    assert_eq!(calls(&mut redis), 50);
+    assert_eq!(calls(&mut redis), TRIAL + 50);
     let connections = redis.figure("stats", "total_connections_received");
     assert!(connections <= 3, "{connections} connections, for two workers and this test");
 }
@@ -169,7 +171,7 @@ fn a_server_that_cannot_write_is_an_outage_from_the_first_request() {
 fn a_flood_of_refused_requests_does_not_reach_redis() {
     let site = start(AN_HOUR_MS, "FIXED 1 1h");
     assert_eq!((0..50).filter(|_| site.visit().status == 429).count(), 49);
-    assert_eq!(calls(&mut site.redis.connect()), 2);
+    assert_eq!(calls(&mut site.redis.connect()), TRIAL + 2);
     assert_eq!(site.visit_as("someone else").status, 200);
 }
 
@@ -202,7 +204,7 @@ fn a_closed_gate_is_remembered_for_cache_ms() {
     for _ in 0..3 {
         assert_eq!(site.visit().summary(), "429 limit=0 remaining=0 reset=0");
     }
-    assert_eq!(calls(&mut site.redis.connect()), 1);
+    assert_eq!(calls(&mut site.redis.connect()), TRIAL + 1);
 
     let site = start(200, "GCRA 0 1m");
     assert_eq!(site.visit().status, 429);
@@ -248,7 +250,7 @@ fn a_request_is_charged_once_however_nginx_routes_it() {
     let paths = ["/files", "/named", "/error", "/rewritten", "/guarded"];
     for (path, charged) in paths.into_iter().zip(1..) {
         assert_eq!(get(&nginx, path).body, "hello\n", "{path}");
-        assert_eq!(calls(&mut redis.connect()), charged, "{path}");
+        assert_eq!(calls(&mut redis.connect()), TRIAL + charged, "{path}");
     }
 }
 
@@ -312,7 +314,7 @@ fn a_request_whose_client_has_left_is_not_run() {
         let mut leaver = TcpStream::connect(("127.0.0.1", nginx.port)).unwrap();
         let head = format!("POST /job/left HTTP/1.0\r\nContent-Length: {}\r\n\r\n", body.len());
         leaver.write_all((head + &body).as_bytes()).unwrap();
-        wait_until("it has a turn", || calls(&mut redis.connect()) == 2);
+        wait_until("it has a turn", || calls(&mut redis.connect()) == TRIAL + 2);
         drop(leaver);
 
         http::send(nginx.port, "POST /job/last", &[], &body);

@@ -283,6 +283,19 @@ test("requests whose client leaves during their wait are not run, pipelined ones
   assert.equal(handler.mock.callCount(), 0);
 });
 
+test("the first request in a leaky queue has no receipt, and is still not run if its client leaves", async (t) => {
+  const [limiter, key, ran, plan] = [await newLimiter(t), newKey(), [], "LEAKY 3 1 3s"];
+  const limit = limitRequests({ limiter, plan, prefix: "", key: () => key });
+  const url = await site(t, limit, ({ path }, response) => response.json(ran.push(path)));
+  await limiter.take(key, plan);
+  const [calls, socket] = [await server.calls(), connect(new URL(url).port, HOST)];
+  socket.write("GET /left HTTP/1.1\r\nHost: a\r\n\r\n");
+  await waitUntil(async () => (await server.calls()) > calls);
+  socket.destroy();
+  await get(`${url}/next`);
+  assert.deepEqual(ran, ["/next"]);
+});
+
 test("headers", async (t) => {
   const limiter = await newLimiter(t);
   const take = (plan, cost) => limiter.take(newKey(), plan, { cost });

@@ -52,6 +52,6 @@ export function watchfulClientAddress(): (request: Addressed & Pick<IncomingMess
   };
 }
 
-function addressOf({ ip, socket }: Addressed): string {
-  return ip ?? socket.remoteAddress ?? "";
+function addressOf(request: Addressed): string {
+  return request.ip ?? request.socket.remoteAddress ?? "";
 }

@@ -23,6 +23,7 @@ export function targetOf({ key, plan, name }: Caller, prefix: string, isPrefligh
 }
 
 /** A browser sends these by itself, before the request that it means. */
-export function isPreflight({ method, headers }: IncomingMessage): boolean {
-  return method === "OPTIONS" && "origin" in headers && "access-control-request-method" in headers;
+export function isPreflight(request: IncomingMessage): boolean {
+  if (request.method !== "OPTIONS") return false;
+  return "origin" in request.headers && "access-control-request-method" in request.headers;
 }

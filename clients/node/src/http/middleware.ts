@@ -15,7 +15,7 @@ import { watchfulClientAddress } from "./address";
 import { checkStyle, headers, type Style } from "./headers";
 import { DEFAULT_PREFIX, isPreflight, targetOf } from "./keys";
 import { Receipts } from "./receipts";
-import { isOver, OVER, whenHandled, whenOver } from "./response";
+import { OVER, whenHandled, whenOver } from "./response";
 
 type Of<Request, T> = (request: Request) => T | PromiseLike<T>;
 
@@ -94,8 +94,8 @@ export function limitRequests<Request extends IncomingMessage>(
 
   async function handle(request: Request, response: Response, next: Next): Promise<void> {
     const targets: Target[] = [];
-    for (const { key: keyOf = byAddress, plan: planOf, name } of scopes) {
-      const key = await keyOf(request);
+    for (const { key: keyOf, plan: planOf, name } of scopes) {
+      const key = keyOf ? await keyOf(request) : byAddress(request);
       if (key === null) continue;
       const plan = typeof planOf === "function" ? await planOf(request) : planOf;
       targets.push(targetOf({ key, plan, name }, prefix, isPreflight(request)));
@@ -114,15 +114,16 @@ export function limitRequests<Request extends IncomingMessage>(
       describe(response, decision, style);
     }
 
-    if (isOver(request, response)) return;
     if (!settles && maxWaitMs === undefined && !receipts.areNeeded(targets)) {
       // A plan with a lease rejects this. A real mistake is rejected again below.
-      const decision = await limiter.take(...first, terms).catch(ignoreUsageError);
+      const decision = await limiter.take(first[0], first[1], terms).catch(ignoreUsageError);
       if (decision) {
         note(decision);
         if (!decision.allowed) return refuse(response, decision);
-        if (decision.waitMs) await pause(decision.waitMs, whenOver(request, response));
-        return isOver(request, response) ? undefined : next();
+        if (!decision.waitMs) return next();
+        const over = whenOver(request, response);
+        await pause(decision.waitMs, over);
+        return over.aborted ? undefined : next();
       }
     }
 

@@ -9,15 +9,12 @@ const STREAM_SILENCE_MS = 5000;
 
 export const OVER = new Error("the response is over");
 
-/** Whether the response has been sent, or its client has left. */
-export function isOver({ socket }: IncomingMessage, response: ServerResponse): boolean {
-  return socket.destroyed || response.closed;
-}
-
-/** Aborts with `OVER` once the response `isOver`. A signal is slow to make, so only requests that wait get one. */
-export function whenOver(request: IncomingMessage, response: ServerResponse): AbortSignal {
-  if (isOver(request, response)) return AbortSignal.abort(OVER);
-  const { socket } = request;
+/**
+ * Aborts with `OVER` once the response has been sent, or its client has left. A signal is slow to make, so only
+ * requests that wait get one.
+ */
+export function whenOver({ socket }: IncomingMessage, response: ServerResponse): AbortSignal {
+  if (socket.destroyed || response.closed) return AbortSignal.abort(OVER);
   const controller = new AbortController();
   const abort = () => {
     socket.off("close", abort);
