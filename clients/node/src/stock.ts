@@ -5,7 +5,7 @@ import type { Decision } from "./decision";
 const LAPSE_MS = 1000;
 
 /** Asks for up to that many units. */
-export type Draw = (units: number) => Promise<Decision>;
+type Draw = (units: number) => Promise<Decision>;
 
 interface Caller {
   resolve(decision: Decision): void;

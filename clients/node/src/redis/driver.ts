@@ -50,7 +50,7 @@ export interface Emitter {
   on(event: string, listener: (error: Error) => void): unknown;
 }
 
-export interface Endpoint {
+interface Endpoint {
   host: string;
   port: number;
 }
