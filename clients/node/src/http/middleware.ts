@@ -61,11 +61,17 @@ const OPTIONS = [
 // These are properties, since a WeakMap with an entry for each request slows the garbage collector.
 const DECISIONS = Symbol("rate limit decisions");
 const CHARGES = Symbol("rate limit charges");
-type Response = ServerResponse & { [DECISIONS]?: Decision[]; [CHARGES]?: Charge[] };
+type Noted = { [DECISIONS]?: Decision[] };
+type Response = ServerResponse & Noted & { [CHARGES]?: Charge[]; locals?: object };
+
+/** Express keeps a request's state in `locals`, and a new property on its response is slow. */
+function notesOf(response: Response): Noted {
+  return response.locals ?? response;
+}
 
 /** The decisions that `limitRequests` has made for a response so far. */
 export function decisionsOf(response: Response): readonly Decision[] {
-  return response[DECISIONS] ?? [];
+  return notesOf(response)[DECISIONS] ?? [];
 }
 
 /** Says what a request cost in all, to each `limitRequests` that `settles`. Gives a decision for each charge. */
@@ -175,7 +181,7 @@ function ignoreUsageError(error: unknown): undefined {
 }
 
 function describe(response: Response, decision: Decision, style: Style): void {
-  const decisions = (response[DECISIONS] ??= []);
+  const decisions = (notesOf(response)[DECISIONS] ??= []);
   decisions.push(decision);
   if (response.headersSent) return;
   const fields = headers(decisions, style);
