@@ -14,6 +14,8 @@ use crate::site::{Example, PATIENT, Settings, Site};
 use support::{Builder, Connection, Server, Session, free_port, wait_until};
 
 const AN_HOUR_MS: u32 = 3_600_000;
+/// The call with which nginx learns, once, that a policy works on any key.
+const TRIAL: u64 = 1;
 const HELLO: &str = "content_by_lua_block { ngx.say('hello') }";
 
 fn start(cache_ms: u32, rule: &str) -> Site {
@@ -56,7 +58,7 @@ fn without_the_cache_every_request_asks_on_a_pooled_connection() {
     let site = start(0, "FIXED 1 1h");
     let mut redis = site.redis.connect();
     assert_eq!((0..50).filter(|_| site.visit().status == 429).count(), 49);
-    assert_eq!(calls(&mut redis), 50);
+    assert_eq!(calls(&mut redis), TRIAL + 50);
     let connections = redis.figure("stats", "total_connections_received");
     assert!(connections <= 3, "{connections} connections, for two workers and this test");
 }
@@ -131,18 +133,45 @@ fn an_ipv6_network_is_one_caller() {
     }
 }
 
+/// An nginx that serves every request in an outage.
+fn open_nginx(redis_port: u16, settings: &str) -> Daemon {
+    let port = free_port();
+    Daemon::start(command(port, redis_port, settings, "").env("ON_FAILURE", "open"), port)
+}
+
 #[test]
-fn a_key_of_another_type_does_not_open_the_gate() {
-    let site = Site::start(Example::Nginx, Settings { on_failure: "open", ..PATIENT }, "1/hour");
-    site.redis.connect().check("LPUSH login:jobs first", "1");
-    assert_eq!(site.visit_as("jobs").status, 500);
+fn an_error_that_a_caller_can_cause_does_not_open_the_gate() {
+    let redis = redis("1/hour").config("user nginx on >secret ~login: ~login:j* +rl.check").start();
+    let nginx = open_nginx(redis.port(), "username = 'nginx', password = 'secret',");
+    redis.connect().check("LPUSH login:jobs first", "1");
+    let log_in = |user| get(&nginx, &format!("/login?user={user}")).status;
+    assert_eq!(["jo", "jobs", "forbidden"].map(log_in), [200, 500, 500]);
+}
+
+#[test]
+fn a_missing_policy_is_a_mistake_until_it_has_worked_and_an_assignment_does_not_count() {
+    let redis = Server::builder().tcp().start();
+    let (nginx, mut admin) = (open_nginx(redis.port(), ""), redis.connect());
+    let log_in = |user| get(&nginx, &format!("/login?user={user}")).status;
+    admin.call(&[b"RL.ASSIGN", b"login:ann", b"login", b"1/hour"]);
+    assert_eq!(["bob", "ann", "ann", "bob"].map(log_in), [500, 200, 429, 500]);
+    admin.check("CONFIG SET ratelimit.policies 'login: 0/hour'", "OK");
+    assert_eq!(log_in("bob"), 429);
+    admin.check("CONFIG SET ratelimit.policies ''", "OK");
+    assert_eq!(["bob"; 8].map(log_in), [200; 8]);
+}
+
+#[test]
+fn a_server_that_cannot_write_is_an_outage_from_the_first_request() {
+    let redis = redis("0/hour").config("min-replicas-to-write 1").start();
+    assert_eq!(get(&open_nginx(redis.port(), ""), "/").status, 200);
 }
 
 #[test]
 fn a_flood_of_refused_requests_does_not_reach_redis() {
     let site = start(AN_HOUR_MS, "FIXED 1 1h");
     assert_eq!((0..50).filter(|_| site.visit().status == 429).count(), 49);
-    assert_eq!(calls(&mut site.redis.connect()), 2);
+    assert_eq!(calls(&mut site.redis.connect()), TRIAL + 2);
     assert_eq!(site.visit_as("someone else").status, 200);
 }
 
@@ -175,7 +204,7 @@ fn a_closed_gate_is_remembered_for_cache_ms() {
     for _ in 0..3 {
         assert_eq!(site.visit().summary(), "429 limit=0 remaining=0 reset=0");
     }
-    assert_eq!(calls(&mut site.redis.connect()), 1);
+    assert_eq!(calls(&mut site.redis.connect()), TRIAL + 1);
 
     let site = start(200, "GCRA 0 1m");
     assert_eq!(site.visit().status, 429);
@@ -221,7 +250,7 @@ fn a_request_is_charged_once_however_nginx_routes_it() {
     let paths = ["/files", "/named", "/error", "/rewritten", "/guarded"];
     for (path, charged) in paths.into_iter().zip(1..) {
         assert_eq!(get(&nginx, path).body, "hello\n", "{path}");
-        assert_eq!(calls(&mut redis.connect()), charged, "{path}");
+        assert_eq!(calls(&mut redis.connect()), TRIAL + charged, "{path}");
     }
 }
 
@@ -285,7 +314,7 @@ fn a_request_whose_client_has_left_is_not_run() {
         let mut leaver = TcpStream::connect(("127.0.0.1", nginx.port)).unwrap();
         let head = format!("POST /job/left HTTP/1.0\r\nContent-Length: {}\r\n\r\n", body.len());
         leaver.write_all((head + &body).as_bytes()).unwrap();
-        wait_until("it has a turn", || calls(&mut redis.connect()) == 2);
+        wait_until("it has a turn", || calls(&mut redis.connect()) == TRIAL + 2);
         drop(leaver);
 
         http::send(nginx.port, "POST /job/last", &[], &body);
@@ -313,15 +342,15 @@ fn it_logs_in_and_selects_once_for_each_connection() {
 }
 
 #[test]
-fn a_wrong_password_or_database_gives_no_verdict_and_the_log_says_why() {
+fn a_wrong_password_or_database_does_not_open_the_gate_and_the_log_says_why() {
     let redis = redis("FIXED 5 1h").config("requirepass secret").start();
     for (settings, reason) in [
         ("", "no rate limit verdict"),
         ("password = 'guess',", "WRONGPASS"),
         ("password = 'secret', database = 99,", "DB index is out of range"),
     ] {
-        let nginx = nginx(redis.port(), settings, "");
-        assert_eq!([(); 3].map(|()| get(&nginx, "/").status), [503; 3], "{settings}");
+        let nginx = open_nginx(redis.port(), settings);
+        assert_eq!([(); 3].map(|()| get(&nginx, "/").status), [500; 3], "{settings}");
         assert!(nginx.log().contains(reason), "{settings}");
     }
 }

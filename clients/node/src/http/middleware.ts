@@ -15,7 +15,7 @@ import { watchfulClientAddress } from "./address";
 import { checkStyle, headers, type Style } from "./headers";
 import { DEFAULT_PREFIX, isPreflight, targetOf } from "./keys";
 import { Receipts } from "./receipts";
-import { isOver, OVER, whenHandled, whenOver } from "./response";
+import { OVER, whenHandled, whenOver } from "./response";
 
 type Of<Request, T> = (request: Request) => T | PromiseLike<T>;
 
@@ -61,11 +61,17 @@ const OPTIONS = [
 // These are properties, since a WeakMap with an entry for each request slows the garbage collector.
 const DECISIONS = Symbol("rate limit decisions");
 const CHARGES = Symbol("rate limit charges");
-type Response = ServerResponse & { [DECISIONS]?: Decision[]; [CHARGES]?: Charge[] };
+type Noted = { [DECISIONS]?: Decision[] };
+type Response = ServerResponse & Noted & { [CHARGES]?: Charge[]; locals?: object };
+
+/** Express keeps a request's state in `locals`, and a new property on its response is slow. */
+function notesOf(response: Response): Noted {
+  return response.locals ?? response;
+}
 
 /** The decisions that `limitRequests` has made for a response so far. */
 export function decisionsOf(response: Response): readonly Decision[] {
-  return response[DECISIONS] ?? [];
+  return notesOf(response)[DECISIONS] ?? [];
 }
 
 /** Says what a request cost in all, to each `limitRequests` that `settles`. Gives a decision for each charge. */
@@ -94,8 +100,8 @@ export function limitRequests<Request extends IncomingMessage>(
 
   async function handle(request: Request, response: Response, next: Next): Promise<void> {
     const targets: Target[] = [];
-    for (const { key: keyOf = byAddress, plan: planOf, name } of scopes) {
-      const key = await keyOf(request);
+    for (const { key: keyOf, plan: planOf, name } of scopes) {
+      const key = keyOf ? await keyOf(request) : byAddress(request);
       if (key === null) continue;
       const plan = typeof planOf === "function" ? await planOf(request) : planOf;
       targets.push(targetOf({ key, plan, name }, prefix, isPreflight(request)));
@@ -114,15 +120,16 @@ export function limitRequests<Request extends IncomingMessage>(
       describe(response, decision, style);
     }
 
-    if (isOver(request, response)) return;
     if (!settles && maxWaitMs === undefined && !receipts.areNeeded(targets)) {
       // A plan with a lease rejects this. A real mistake is rejected again below.
-      const decision = await limiter.take(...first, terms).catch(ignoreUsageError);
+      const decision = await limiter.take(first[0], first[1], terms).catch(ignoreUsageError);
       if (decision) {
         note(decision);
         if (!decision.allowed) return refuse(response, decision);
-        if (decision.waitMs) await pause(decision.waitMs, whenOver(request, response));
-        return isOver(request, response) ? undefined : next();
+        if (!decision.waitMs) return next();
+        const over = whenOver(request, response);
+        await pause(decision.waitMs, over);
+        return over.aborted ? undefined : next();
       }
     }
 
@@ -174,7 +181,7 @@ function ignoreUsageError(error: unknown): undefined {
 }
 
 function describe(response: Response, decision: Decision, style: Style): void {
-  const decisions = (response[DECISIONS] ??= []);
+  const decisions = (notesOf(response)[DECISIONS] ??= []);
   decisions.push(decision);
   if (response.headersSent) return;
   const fields = headers(decisions, style);
