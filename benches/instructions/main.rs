@@ -7,9 +7,9 @@
 mod profile;
 mod rows;
 
-use std::fs;
 use std::path::Path;
 use std::process::ExitCode;
+use std::{fs, thread};
 
 use profile::Profile;
 use rows::{POLICIES, ROWS, Row};
@@ -18,7 +18,7 @@ use support::{Connection, Memory, START, Server, Session};
 const KEYS: u64 = 100;
 const BATCHES: u64 = 48;
 /// Each server seeds its hash tables at random, which moves its counts by about 1%.
-const SERVERS: u64 = 8;
+const SERVERS: u64 = 4;
 
 /// The module's statistics, which may add at most so many percent to an allowed call on a busy server.
 const COUNTING: [&str; 3] = ["Stats::count_limit", "Stats::count_key", "Stats::count_call"];
@@ -30,9 +30,19 @@ const ALLOCATOR: &str = "RM_Alloc";
 fn main() -> ExitCode {
     let filter = std::env::args().skip(1).find(|argument| !argument.starts_with('-'));
     let rows = chosen(&filter.unwrap_or_default());
-    let mut profiles = vec![Profile::default(); rows.len()];
     println!("{}\n", Server::start().1.version());
-    (0..SERVERS).for_each(|_| profile_all(&rows, &mut profiles));
+    let mut profiles = vec![Profile::default(); rows.len()];
+    thread::scope(|scope| {
+        let servers: Vec<_> = (0..SERVERS).map(|_| scope.spawn(|| profile_all(&rows))).collect();
+        for server in servers {
+            for (index, profile) in server.join().expect("a run").into_iter().enumerate() {
+                let kept =
+                    Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("callgrind.{index}"));
+                fs::write(kept, &profile.0).expect("a copy");
+                profiles[index].0 += &profile.0;
+            }
+        }
+    });
 
     let per_call = |row: &Row, total: u64| {
         total as f64 / (SERVERS * KEYS * BATCHES * row.keys_per_call) as f64
@@ -82,8 +92,8 @@ fn chosen(filter: &str) -> Vec<&'static Row> {
     ROWS.iter().filter(|row| labels.contains(&row.label)).collect()
 }
 
-/// Runs every row on a new server, and adds to its profile.
-fn profile_all(rows: &[&Row], profiles: &mut [Profile]) {
+/// Runs every row on a new server, and returns their profiles.
+fn profile_all(rows: &[&Row]) -> Vec<Profile> {
     let (mut server, mut client) = Server::builder()
         .under(&[
             "valgrind",
@@ -98,15 +108,12 @@ fn profile_all(rows: &[&Row], profiles: &mut [Profile]) {
         .connected();
     let dump = |number: usize| server.directory().join(format!("profile.{number}"));
     let read = |number| Profile(fs::read_to_string(dump(number)).expect("a profile"));
-    for (index, (row, profile)) in rows.iter().zip(profiles).enumerate() {
-        measure(&server, &mut client, row);
-        profile.0 += &read(2 * index + 2).0;
-        let kept = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("callgrind.{index}"));
-        fs::copy(dump(2 * index + 2), kept).expect("a copy");
-    }
+    rows.iter().for_each(|row| measure(&server, &mut client, row));
+    let profiles = (1..=rows.len()).map(|row| read(2 * row)).collect();
     // The module allocates as it loads, so a count of 0 there means that the symbol is missing.
     assert!(read(1).calls_to(ALLOCATOR).count > 0, "the server has no symbol {ALLOCATOR}");
     server.shut_down();
+    profiles
 }
 
 /// Makes the row's calls between two `ECHO`s, each of which makes callgrind write a profile.

@@ -101,7 +101,7 @@ fn top_finds_the_heavy_keys_in_a_crowd_and_lets_them_fade() {
     let heavy = (0..10_000).map(|call| format!("heavy{}", call % 5));
     let mut keys: Vec<_> = heavy.chain((0..50_000).map(|key| format!("light{key}"))).collect();
     let mut random = Random(5);
-    keys.sort_by_cached_key(|_| random.next());
+    keys.sort_by_cached_key(|_| random.word());
     for (minute, keys) in keys.chunks(20_000).enumerate() {
         server.at(60.0 * minute as f64);
         client.pipeline(keys.iter().map(|key| format!("RL.GCRA {key} 0 1m")));
