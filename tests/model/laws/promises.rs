@@ -163,12 +163,12 @@ impl Ledgers {
                     (call.units, call.id) = (call.units.min(cost), None);
                     ledger.admitted.retain(|call| call.units > 0);
                 }
-                (Mode::Settle | Mode::Cancel, None) => {
-                    if id.is_some_and(|id| ledger.refunded.contains(&id)) {
-                        ledger.forgive(now);
-                    }
+                (Mode::Settle | Mode::Cancel, None)
+                    if id.is_some_and(|id| ledger.refunded.contains(&id)) =>
+                {
+                    ledger.forgive(now);
                 }
-                (Mode::Peek | Mode::Extend, _) => {}
+                (Mode::Settle | Mode::Cancel | Mode::Peek | Mode::Extend, _) => {}
                 _ if is_repeat => tally.count("repeat"),
                 (mode, earlier) if is_allowed(&preview) || mode == Mode::Force && id.is_some() => {
                     // Its id was forgotten, or this would have been a repeat.
