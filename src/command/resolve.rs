@@ -1,4 +1,4 @@
-//! Reads a plan's argument: a name, limits, or a name and the limits to use if it means nothing else.
+//! Reads a plan's argument: a name, limits, or a name and the plan to use if it means nothing else.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -13,7 +13,7 @@ use crate::words;
 /// What a plan's argument means on this node. A key's assignment may yet give its name another meaning.
 pub struct Resolved {
     pub name: Option<Box<[u8]>>,
-    /// The index of the policy of that name.
+    /// The index of the policy of that name, or else of the one named after it, as in `api: pro`.
     policy: Option<usize>,
     /// That policy, or else the limits written out.
     pub plan: Option<Plan>,
@@ -75,10 +75,15 @@ pub fn resolve(text: &[u8], module: &Module) -> Result<Rc<Resolved>> {
 #[cold]
 fn read(text: &[u8], module: &Module) -> Result<Rc<Resolved>> {
     let policies = module.policies();
-    let (name, limits) = split(text);
+    let (name, default) = split(text);
+    let (tier, limits) = default.filter(|_| name.is_some()).map_or((None, default), split);
     let plan = limits.map(|limits| grammar::plan(limits, &module.zones)).transpose();
     let plan = plan.map_err(|error| explain(text, &policies, error))?;
-    let policy = name.and_then(|name| policies.find(name));
+    let tier_policy = tier.and_then(|tier| policies.find(tier));
+    if let (Some(tier), None, None) = (tier, tier_policy, &plan) {
+        return Err(module.unknown(tier));
+    }
+    let policy = name.and_then(|name| policies.find(name)).or(tier_policy);
     let plan = policy.map(|index| policies.plan(index)).or(plan);
     Ok(Rc::new(Resolved { name: name.map(Box::from), policy, plan }))
 }

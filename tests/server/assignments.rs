@@ -136,3 +136,25 @@ fn an_assigned_policy_takes_at_most_48_bytes_and_leaves_no_trace() {
     client.check("RL.UNASSIGN with api", "1");
     assert_eq!(client.run("GET with"), client.run("GET without"));
 }
+
+#[test]
+fn a_name_can_have_a_policy_as_its_default() {
+    let (_server, mut client) = Server::start();
+    client.check_error("RL.TAKE k 'api: pro'", "unknown policy 'pro'");
+    client.check("RL.TAKE k 'api: pro: 5/minute' PEEK", "0 5 4 0 60000");
+    for (change, limit) in [
+        ("CONFIG SET ratelimit.policies 'pro: 10/minute'", 10),
+        ("CONFIG SET ratelimit.policies 'pro: 10/minute; api: 20/minute'", 20),
+        ("RL.ASSIGN k pro 99/minute", 20),
+        ("RL.ASSIGN k api 30/minute", 30),
+    ] {
+        client.check(change, "OK");
+        for plan in ["api: pro", "api:pro: 5/minute"] {
+            client.check(
+                &format!("RL.TAKE k '{plan}' PEEK"),
+                &format!("0 {limit} {} 0 60000", limit - 1),
+            );
+        }
+    }
+    client.check_error("RL.TAKE k 'api: pro: free: 5/minute'", "free:");
+}
