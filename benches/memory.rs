@@ -1,4 +1,5 @@
 //! Memory by `used_memory`, and bytes replicated, each beside a reference from the same run.
+//! It fails if a figure passes its bound.
 
 use std::time::Instant;
 
@@ -22,6 +23,11 @@ fn main() {
 
 fn row(what: &str, bytes: f64, beside: &str, reference: f64) {
     println!("| {what} | {bytes:.0} | {beside} | {reference:.0} | {:.2} |", bytes / reference);
+}
+
+fn bounded(what: &str, bytes: f64, most: f64) {
+    row(what, bytes, "its bound", most);
+    assert!(bytes <= most, "{what} is past its bound");
 }
 
 /// `used_memory` without the clients' buffers, which come and go.
@@ -73,12 +79,7 @@ fn small_keys() {
         call_each(client, keys, "RL.TAKE # pro");
         call_each(client, keys, "RL.ASSIGN # api pro FOR 1d");
     });
-    row(
-        "what an assigned policy adds to a key",
-        assigned - size("RL.GCRA # 10 1m"),
-        "its bound",
-        48.0,
-    );
+    bounded("what an assigned policy adds to a key", assigned - size("RL.GCRA # 10 1m"), 48.0);
 }
 
 fn logs() {
@@ -123,7 +124,7 @@ fn receipts() {
     };
     for ids in [100, 1_000, 10_000] {
         let each = (size(ids, ID) - size(1, "")) / ids as f64;
-        row(&format!("a receipt, among {ids}"), each, "its bound", 48.0);
+        bounded(&format!("a receipt, among {ids}"), each, 48.0);
     }
 }
 
@@ -169,8 +170,7 @@ fn sent(
 }
 
 fn replication() {
-    let report =
-        |what: &str, bytes, bound| row(&format!("replicated by {what}"), bytes, "its bound", bound);
+    let report = |what: &str, bytes, bound| bounded(&format!("replicated by {what}"), bytes, bound);
     let each = |call: &str, step| sent([], step, |_| vec![call.into()]);
     let set = each("SET # 0123456789abcdef PX 60000", SECOND);
     for (what, call, step) in [

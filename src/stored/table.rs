@@ -25,7 +25,10 @@ use crate::error::Result;
 /// Fields past its end are 0.
 pub type Row = SmallVec<[u64; 12]>;
 
+/// The format's bound, and the most that we write. A longer journal is flushed less often, but each
+/// call replicates all of it.
 const MAX_JOURNAL_ROWS: usize = 8;
+const JOURNAL_ROWS: usize = 6;
 
 /// The bytes of each field, and whether there are tags.
 #[derive(Clone)]
@@ -493,7 +496,7 @@ impl<'a> Table<'a> {
     /// A small ring is replicated in one piece with the head, so a journal would only take memory.
     fn journal_rows(&self, capacity: usize, row_bytes: usize) -> usize {
         match self.has_journal && capacity * row_bytes > SENT_WHOLE_BYTES {
-            true => (capacity / 8).clamp(1, MAX_JOURNAL_ROWS),
+            true => (capacity / 8).clamp(1, JOURNAL_ROWS),
             false => 0,
         }
     }
