@@ -1,6 +1,6 @@
 //! An account, as `RL.INSPECT key VERBOSE` describes it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ratatui::style::Style;
 use redis::{Cmd, cmd};
@@ -65,6 +65,15 @@ pub fn inspect(key: &Text) -> Cmd {
     cmd("RL.INSPECT").arg(&key.0).arg("VERBOSE").take()
 }
 
+pub fn percent_style(percent: Option<u64>) -> Style {
+    match percent {
+        Some(100..) => Style::new().red(),
+        Some(80..) => Style::new().yellow(),
+        Some(_) => Style::new().green(),
+        None => Style::new(),
+    }
+}
+
 impl Account {
     /// `CL.THROTTLE`'s keys can be inspected too, but are not accounts.
     pub fn is_throttle(&self) -> bool {
@@ -74,6 +83,36 @@ impl Account {
     /// The enforced meter that is nearest to its limit.
     pub fn fullest(&self) -> Option<&Meter> {
         self.meters.iter().filter(|meter| !meter.shadow).max_by_key(|meter| meter.percent())
+    }
+
+    /// The highest percentage in use, counting credit, and its meter. Prepaid use has no meter.
+    pub fn nearest_end(&self) -> (Option<u64>, Option<&Meter>) {
+        let units: BTreeSet<_> = self.live_grants().map(|grant| &grant.unit).collect();
+        let mut shares: Vec<_> = (self.meters.iter().filter(|meter| !meter.shadow))
+            .map(|meter| (meter.percent(), Some(meter)))
+            .collect();
+        for unit in units {
+            // A key does not record which limit has `CREDIT`. A quota is larger than a rate.
+            let windows = shares.iter_mut().filter(|(_, meter)| {
+                meter.is_some_and(|meter| meter.unit == *unit && meter.can_take_credit())
+            });
+            match windows.max_by_key(|(_, meter)| meter.map(|meter| meter.limit)) {
+                Some((percent, window)) => *percent = Some(self.percent_with_credit(unit, *window)),
+                None => shares.push((Some(self.percent_with_credit(unit, None)), None)),
+            }
+        }
+        shares.into_iter().max_by_key(|(percent, _)| *percent).unwrap_or_default()
+    }
+
+    fn percent_with_credit(&self, unit: &Option<String>, window: Option<&Meter>) -> u64 {
+        let (taken, limit) =
+            window.map_or((0, 0), |meter| (meter.used + meter.booked, meter.limit.unwrap_or(0)));
+        let grants = || self.live_grants().filter(|grant| grant.unit == *unit);
+        let left: u64 = grants().map(|grant| grant.left).sum();
+        // Only a full window spends credit, so beside one with room it was spent in an earlier one.
+        let spent: u64 =
+            grants().filter(|_| taken >= limit).map(|grant| grant.amount - grant.left).sum();
+        (u128::from(taken + spent) * 100 / u128::from(limit + spent + left)) as u64
     }
 
     pub fn live_grants(&self) -> impl Iterator<Item = &Grant> {
@@ -98,13 +137,12 @@ impl Meter {
         self.limit.map(share)
     }
 
+    fn can_take_credit(&self) -> bool {
+        self.algorithm == "fixed" && self.period.as_ref().is_some_and(|it| !it.ends_with("RENEW"))
+    }
+
     pub fn style(&self) -> Style {
-        match self.percent() {
-            _ if self.shadow => Style::new().dim(),
-            Some(100..) => Style::new().red(),
-            Some(80..) => Style::new().yellow(),
-            _ => Style::new().green(),
-        }
+        if self.shadow { Style::new().dim() } else { percent_style(self.percent()) }
     }
 
     /// In a plan's words, such as `FIXED 1mo OF tokens`.

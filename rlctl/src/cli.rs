@@ -73,7 +73,7 @@ pub struct Filter {
     /// Only those that are banned
     #[arg(long)]
     pub banned: bool,
-    /// Only those with at least this much of a limit in use or booked, such as 80%
+    /// Only those with at least this much of a limit and its credit in use, such as 80%
     #[arg(long, value_name = "PERCENT", value_parser = percent)]
     pub used: Option<u64>,
     /// Only those with a plan of their own

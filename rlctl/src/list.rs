@@ -6,7 +6,7 @@ use ratatui::text::{Line, Span};
 use redis::cmd;
 use serde::Serialize;
 
-use crate::account::{Account, Meter, inspect};
+use crate::account::{Account, inspect, percent_style};
 use crate::cli::Filter;
 use crate::nodes::{Failure, Link, Nodes, Trouble};
 use crate::output::{Output, Report};
@@ -102,7 +102,7 @@ impl Listing<'_> {
                     self.out.remark(&Line::from(format!("{:24}  USED  STATE", "KEY")).dim());
                 }
                 self.found += 1;
-                let percent = account.fullest().and_then(Meter::percent);
+                let percent = account.nearest_end().0;
                 self.out.print(&Row { key, percent, account });
             }
             Ok(_) => {}
@@ -120,7 +120,7 @@ impl Listing<'_> {
 
     fn wants(&self, account: &Account) -> bool {
         let Filter { banned, used, assigned, .. } = *self.filter;
-        let percent = account.fullest().and_then(Meter::percent).unwrap_or(0);
+        let percent = account.nearest_end().0.unwrap_or(0);
         !account.is_throttle()
             && (!banned || account.ban_ms > 0)
             && (!assigned || !account.assignments.is_empty())
@@ -146,7 +146,7 @@ fn possible_accounts(link: &mut Link, keys: Vec<Text>) -> Result<Vec<Text>, Trou
 struct Row {
     #[serde(flatten, serialize_with = "key_fields")]
     key: Text,
-    /// Of the fullest meter.
+    /// Of the fullest meter, counting credit.
     percent: Option<u64>,
     #[serde(flatten)]
     account: Account,
@@ -159,7 +159,7 @@ impl Report for Row {
         if account.ban_ms > 0 {
             notes.push(format!("banned for {}", duration(account.ban_ms)).red());
         }
-        if let Some(meter) = account.fullest() {
+        if let (_, Some(meter)) = account.nearest_end() {
             notes.push(format!("{} in {}", meter.usage(), meter.shape()).into());
             notes.extend(
                 (meter.booked > 0).then(|| format!("{} booked", number(meter.booked)).into()),
@@ -174,8 +174,8 @@ impl Report for Row {
             );
         }
 
+        let style = percent_style(*percent);
         let percent = percent.map_or("-".into(), |percent| format!("{percent}%"));
-        let style = account.fullest().map(Meter::style).unwrap_or_default();
         let mut line = Line::from(vec![
             format!("{key:24}").into(),
             Span::styled(format!("  {percent:>4}"), style),

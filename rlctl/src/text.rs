@@ -15,6 +15,15 @@ impl Text {
     pub fn parser() -> impl TypedValueParser<Value = Self> {
         OsStringValueParser::new().map(|word| Self(word.into_vec()))
     }
+
+    /// A glob for the keys that contain this, quoted for a shell.
+    pub fn quoted_search(&self) -> String {
+        let escape = |byte| br"*?[]\".contains(&byte).then_some(b'\\').into_iter().chain([byte]);
+        let literal = Self(self.0.iter().copied().flat_map(escape).collect());
+        let shown = if self.0.is_empty() { String::new() } else { literal.to_string() };
+        let dollar = if shown.contains(['\\', '\'']) { "$" } else { "" };
+        format!("{dollar}'*{}*'", shown.replace('\'', r"\'"))
+    }
 }
 
 impl Display for Text {

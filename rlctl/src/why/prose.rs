@@ -3,7 +3,8 @@
 use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 
-use super::{Answer, Call, LimitVerdict};
+use super::Answer;
+use super::call::{Call, LimitVerdict};
 use crate::account::{Account, Assignment, Grant, Meter};
 use crate::feed::{Entry, SHOWN_KEY_BYTES};
 use crate::output::Report;
@@ -11,6 +12,7 @@ use crate::words::{amount, count, date_and_time, duration, number};
 
 const BAR_WIDTH: u64 = 20;
 const SHOWN_GRANTS: usize = 10;
+const AS_LAST_CHARGED: &str = "by the limits of its last charged call";
 
 type Lines = Vec<Line<'static>>;
 
@@ -18,9 +20,8 @@ impl Report for Answer {
     fn lines(&self) -> Lines {
         let mut lines =
             vec![Line::from(vec![self.key.to_string().bold(), " ".into(), self.state()])];
-        if self.account.is_none() && self.key.0.len() == SHOWN_KEY_BYTES {
-            lines.push("Events and rankings cut a key to this length, so it may be longer.".into());
-        }
+        lines.extend(self.hint().map(Line::from));
+        lines.extend(self.missed_assignment().map(|warning| warning.yellow().into()));
         let mut section = |title: String, body: Lines| {
             if !body.is_empty() {
                 lines.extend([Line::default(), title.bold().into()]);
@@ -55,7 +56,10 @@ impl Report for Answer {
 impl Answer {
     fn state(&self) -> Span<'static> {
         let Some(account) = &self.account else {
-            return "has no account: nothing is in use, and it is not banned.".into();
+            return match &self.call {
+                Some(call) if call.verdict.limited => room(call),
+                _ => "has no account: nothing is in use, and it is not banned.".into(),
+            };
         };
         if account.ban_ms > 0 {
             let (left, end) =
@@ -64,21 +68,59 @@ impl Answer {
             return format!("is banned for {left}, until {end}.{}", repeats.unwrap_or_default())
                 .red();
         }
+        if let Some(call) = &self.call {
+            return room(call);
+        }
         match account.fullest() {
             _ if account.is_throttle() => "is a key of CL.THROTTLE, which keeps no count.".into(),
             Some(meter) if meter.percent() >= Some(100) => {
                 let has_credit = account.live_grants().any(|grant| grant.unit == meter.unit);
                 let credit = if has_credit { ", and has credit" } else { "" };
-                format!("has no room in {}{credit}.", meter.shape()).red()
+                format!("has no room in {}{credit}, {AS_LAST_CHARGED}.", meter.shape()).red()
             }
             // A key does not record how many leases its plan allows.
             _ if account.leases > 0 => {
                 let leases = count(account.leases, "lease", "leases");
                 format!("holds {leases}, and is refused if its plan allows no more.").yellow()
             }
-            Some(_) => "is not banned, and has room in every meter.".into(),
+            Some(_) => format!("has room in every meter, {AS_LAST_CHARGED}.").into(),
             None => "is not banned.".into(),
         }
+    }
+
+    fn hint(&self) -> Option<String> {
+        match &self.account {
+            None if self.key.0.len() == SHOWN_KEY_BYTES => {
+                Some("Events and rankings cut a key to this length, so it may be longer.".into())
+            }
+            None if !self.key.0.starts_with(b"ratelimit:") => Some(format!(
+                "A middleware's keys are ratelimit:NAME:KEY. To find them: rlctl list --match {}",
+                self.key.quoted_search()
+            )),
+            Some(account)
+                if self.call.is_none() && account.ban_ms == 0 && !account.is_throttle() =>
+            {
+                Some("For what a call would get now, give its plan: rlctl why KEY PLAN".into())
+            }
+            _ => None,
+        }
+    }
+
+    /// An assignment does nothing for calls under another name.
+    fn missed_assignment(&self) -> Option<String> {
+        let assignments = &self.account.as_ref()?.assignments;
+        let mut names: Vec<_> = assignments.iter().map(|each| each.name.as_str()).collect();
+        names.dedup();
+        let missed = self.refusals.iter().map(|entry| &entry.event).find(|event| {
+            let is_by_limit = event.r#type != "shadowed" && event.rule.is_some();
+            is_by_limit && event.policy.as_deref().is_none_or(|name| !names.contains(&name))
+        });
+        let name = missed.filter(|_| !names.is_empty())?.policy.as_ref();
+        let how = name.map_or("with no plan name".into(), |name| format!("under the name {name}"));
+        Some(format!(
+            "It was refused {how}, but only calls under {} get what is assigned.",
+            names.join(" or ")
+        ))
     }
 
     fn event(&self, Entry { event, .. }: &Entry) -> Line<'static> {
@@ -88,6 +130,18 @@ impl Answer {
             Span::styled(event.r#type.clone(), event.style()),
             format!(" {}", event.details()).trim_end().to_owned().into(),
         ])
+    }
+}
+
+fn room(call: &Call) -> Span<'static> {
+    let under = if call.is_assigned { format!(" under {}", call.plan) } else { String::new() };
+    match call.obstacle() {
+        Some(LimitVerdict { rule, remaining, .. }) => {
+            let room = if *remaining == 0 { "no room" } else { "too little room" };
+            format!("has {room}{under} in {rule}.").red()
+        }
+        None if call.has_credit() => format!("has room for a call{under}, counting credit.").into(),
+        None => format!("has room for a call{under}.").into(),
     }
 }
 

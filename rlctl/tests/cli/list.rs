@@ -42,10 +42,42 @@ fn each_option_narrows_the_list() {
     );
     assert_eq!(
         row("list --assigned"),
-        "org:vip                      -  credit 5,000 tokens; api is SLIDING 9 1s for 1d"
+        "org:vip                     0%  credit 5,000 tokens; api is SLIDING 9 1s for 1d"
     );
     assert_eq!(rlctl(&server, "list --used 999").text(), "Found no such account in 6 keys.\n");
     assert_eq!(rlctl(&server, "list --used 0.8").status, 2);
+}
+
+#[test]
+fn credit_counts_as_room_and_only_this_windows_spending_as_use() {
+    let (server, mut client) = Server::start();
+    client.pipeline([
+        "RL.GRANT prepaid o 1000",
+        "RL.TAKE prepaid 'GCRA 9000 1d, FIXED 0 1mo CREDIT' COST 995",
+        "RL.GRANT rich o 100000",
+        "RL.TAKE rich 'FIXED 10 1mo CREDIT' COST 10",
+        "RL.GRANT other-unit o tokens=100000",
+        "RL.TAKE other-unit 'FIXED 10 1mo' COST 10",
+        "RL.GRANT rate o 100000",
+        "RL.TAKE rate 'FIXED 10 1h, FIXED 500 1mo CREDIT' COST 10",
+        "RL.GRANT low o 900",
+        "RL.TAKE low 'FIXED 100 1d CREDIT' COST 900",
+        "RL.GRANT spent o 900",
+        "RL.TAKE spent 'FIXED 100 1d CREDIT' COST 1000",
+    ]);
+    let percent =
+        |key| rlctl(&server, &format!("list --json --match {key}")).json()[0]["percent"].as_u64();
+    let nearly_out = || rlctl(&server, "list --json --used 80%").keys();
+    assert_eq!(nearly_out(), ["low", "other-unit", "prepaid", "rate", "spent"]);
+    assert_eq!(["prepaid", "rich", "low", "spent"].map(percent), [99, 0, 90, 100].map(Some));
+
+    server.at(86_401.0);
+    assert_eq!(percent("spent"), None);
+    client.pipeline(
+        ["low", "spent"].map(|key| format!("RL.TAKE {key} 'FIXED 100 1d CREDIT' COST 10")),
+    );
+    assert_eq!(["low", "spent"].map(percent), [5, 10].map(Some));
+    assert_eq!(nearly_out(), ["other-unit", "prepaid"]);
 }
 
 #[test]
