@@ -9,9 +9,12 @@ import { about, type Receipted } from "./call";
 import { duration } from "./check";
 import { NO_COUNTS } from "./cost";
 import { type Decision, isLease, type Limit, parsePlain } from "./decision";
+import { pause } from "./pause";
 
 /** How long a worker that has crashed can keep its job from the others. */
 const LONGEST_TTL_MS = 30_000;
+/** By then a lease of 1 ms has lapsed, even if the timer fires early. */
+const LAPSE_MS = 3;
 
 export class Claim {
   readonly ttlMs: number;
@@ -41,12 +44,13 @@ export class Claim {
     return parsePlain(reply, 1).allowed;
   }
 
-  /** Frees the job's places and leaves its id open, by renewing its leases for the shortest time. */
+  /** Frees the job's places and leaves its id open, by renewing its leases for 1 ms and outwaiting that. */
   async freePlaces(): Promise<void> {
     const mode = ["EXTEND", this.#call.id, "KEEP", duration("keepMs", this.#call.keepMs)];
     for (const { key, limit } of this.#leases) {
       await this.#accounts.giveBack(about(this.#call, [key, `LEASE ${limit} 1ms`], mode, NO_COUNTS));
     }
+    await pause(LAPSE_MS);
   }
 
   async release(): Promise<void> {

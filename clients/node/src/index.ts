@@ -5,7 +5,14 @@ export { SetupError, UsageError } from "./errors";
 export type { OnFailure } from "./failure";
 export { addressKey, clientAddress } from "./http/address";
 export { headers, type Style } from "./http/headers";
-export { decisionsOf, limitRequests, type MiddlewareOptions, type Scope, settle } from "./http/middleware";
+export {
+  cancel,
+  decisionsOf,
+  limitRequests,
+  type MiddlewareOptions,
+  type Scope,
+  settle,
+} from "./http/middleware";
 export type { Inspection } from "./inspection";
 export { type Charge, Refused } from "./job";
 export { Limiter } from "./limiter";

@@ -11,7 +11,7 @@ import type { Failures } from "./failure";
 import { mayHaveRun } from "./redis/errors";
 import type { Settlements } from "./settlements";
 
-/** An estimate that has been charged. It stands unless it is settled. */
+/** An estimate that has been charged. It stands unless it is settled or cancelled. */
 export interface Charge {
   /** With this, `Limiter.settle` can settle it from anywhere. */
   readonly id: string;
@@ -20,6 +20,8 @@ export interface Charge {
   readonly isLost: boolean;
   /** Says what the work cost in all, and frees the lease. A unit that is left out stays as charged. */
   readonly settle: (cost: Cost) => Promise<Decision>;
+  /** Gives back all that was charged, in every unit, and frees the lease. */
+  readonly cancel: () => Promise<Decision>;
 }
 
 /** Thrown by `charge` in place of running its work. */
@@ -93,19 +95,26 @@ export class Job implements Charge {
   readonly settle = async (cost: Cost): Promise<Decision> => {
     if (cost === undefined) throw new TypeError("settle needs a cost");
     const actual = counts(cost);
+    const mayLackReceipt = Boolean(this.decision.error) || isFree(this.#call.cost);
+    return this.#finish(() => this.#services.settlements.settle(this.#call, actual, mayLackReceipt));
+  };
+
+  readonly cancel = (): Promise<Decision> =>
+    this.#finish(() => this.#services.settlements.cancel(this.#call));
+
+  async #finish(send: () => Promise<Decision>): Promise<Decision> {
     if (this.#state === "closed")
-      throw new UsageError("settle came after the work ended, so the estimate stands");
+      throw new UsageError("too late to settle or cancel: the work ended at its estimate");
     const before = this.#state;
     this.#state = "settled";
     try {
-      const mayLackReceipt = Boolean(this.decision.error) || isFree(this.#call.cost);
-      return await this.#services.settlements.settle(this.#call, actual, mayLackReceipt);
+      return await send();
     } catch (error) {
       this.#state = before;
       if (!this.#isRunning) await this.#close(false); // The work did not wait for us.
       throw error;
     }
-  };
+  }
 
   /** Why the job may not run, if it may not. */
   async #tryClaim(claim: Claim): Promise<Decision | undefined> {

@@ -7,10 +7,12 @@ import { type Decision, isLease } from "./decision";
 import type { Line } from "./line";
 import { pause } from "./pause";
 
+const BAN_LOOK_MS = 1000;
+
 export interface Patience {
   /** Waits for at most this long, in place of being refused. */
   maxWaitMs?: number;
-  /** Ends the wait. The charge is undone, and the call rejects with the signal's reason. */
+  /** Ends the wait. The call rejects with the signal's reason, and is undone unless it has an `id`. */
   signal?: AbortSignal;
 }
 
@@ -24,6 +26,15 @@ export async function awaitTurn(
   const deadline = performance.now() + (maxWaitMs ?? 0);
   const leftMs = () => Math.max(Math.ceil(deadline - performance.now()), 0);
   const reserving = (ms: number) => (maxWaitMs === undefined ? [] : ["RESERVE", `${Math.ceil(ms)}ms`]);
+
+  /** A ban can be lifted early. We look with PEEK, which counts as no refusal. */
+  async function sitOut(ban: Decision): Promise<void> {
+    while (isShortBan(ban, leftMs())) {
+      await pause(Math.min(ban.waitMs, BAN_LOOK_MS), signal);
+      signal?.throwIfAborted();
+      ban = await decider.peek(call);
+    }
+  }
 
   /** The decision that gave the turn for which we are sleeping. */
   let booking: Decision | undefined;
@@ -39,7 +50,7 @@ export async function awaitTurn(
         if (booking && turnStands(call, decision)) return { ...booking, waitMs: 0 };
         if (!isWorthSleeping(decision, leftMs())) break;
         booking = decision.allowed ? decision : undefined;
-        await pause(decision.waitMs, signal);
+        await (booking ? pause(booking.waitMs, signal) : sitOut(decision));
         signal?.throwIfAborted();
       }
       // A ban may have taken the turn meanwhile. If it has not, this is a repeat, and costs nothing.
@@ -64,6 +75,10 @@ function lacksOnlyPlace({ status, waitMs, limits }: Decision): boolean {
   );
 }
 
-function isWorthSleeping({ allowed, status, waitMs }: Decision, leftMs: number): boolean {
-  return allowed ? waitMs > 0 : status === "banned" && waitMs <= leftMs;
+function isWorthSleeping(decision: Decision, leftMs: number): boolean {
+  return decision.allowed ? decision.waitMs > 0 : isShortBan(decision, leftMs);
+}
+
+function isShortBan({ status, waitMs }: Decision, leftMs: number): boolean {
+  return status === "banned" && waitMs <= leftMs;
 }

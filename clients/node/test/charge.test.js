@@ -155,6 +155,39 @@ test("a settlement that is rejected throws, and the lease is still freed", async
   }
 });
 
+test("settle changes only the units that it names, and cancel gives back all", async (t) => {
+  const [limiter, plan] = [await newLimiter(t), `5/hour, ${TOKENS}, ${LEASE}`];
+  const usedAfter = (finish, key = newKey()) =>
+    limiter.charge(key, plan, { cost: { tokens: 800 } }, async (charge) => {
+      assert.ok((await finish(charge)).allowed);
+      return Promise.all(plan.split(", ").map((rule) => server.used(key, rule)));
+    });
+  assert.deepEqual(await usedAfter(({ settle }) => settle(0)), [0, 800, 0]);
+  assert.deepEqual(await usedAfter(({ cancel }) => cancel()), [0, 0, 0]);
+});
+
+test("a cancelled job is not run again, and one that has ended under a lease can't be cancelled", async (t) => {
+  const [limiter, key] = [await newLimiter(t), newKey()];
+  await limiter.charge(key, LEASE, { id: "job" }, ({ cancel }) => cancel());
+  await assert.rejects(limiter.charge(key, LEASE, { id: "job" }, assert.fail), refusedAs("settled"));
+  const ended = await limiter.charge(key, LEASE, {}, (charge) => charge);
+  await assert.rejects(ended.cancel(), /too late/);
+});
+
+test("the place of a job that throws is free at once", async (t) => {
+  const [limiter, key] = [await newLimiter(t), newKey()];
+  const fail = () => Promise.reject(new Error("mine"));
+  await inTurn(200, (job) => assert.rejects(limiter.charge(key, LEASE, { id: `j${job}` }, fail), /mine/));
+});
+
+test("a caller that sits out a ban goes when it is lifted", async (t) => {
+  const [limiter, key] = [await newLimiter(t), newKey()];
+  await limiter.ban(key, 3_600_000);
+  const sleeper = limiter.wait(key, "9/hour", { maxWaitMs: 7_200_000, signal: AbortSignal.timeout(60_000) });
+  await limiter.unban(key); // One connection carries both, in this order.
+  assert.equal((await sleeper).remaining, 8);
+});
+
 test("a settlement keeps the charge's anchor", async (t) => {
   const [limiter, key] = [await newLimiter(t), newKey()];
   const anchor = new Date(Date.now() + 86_400_000).toISOString().replace(/\.\d+/, "");

@@ -5,6 +5,7 @@ import { test } from "node:test";
 import express from "express";
 import {
   addressKey,
+  cancel,
   clientAddress,
   decisionsOf,
   headers,
@@ -161,6 +162,28 @@ test("the handler settles every stacked middleware that charged", async (t) => {
   );
   await get(await site(t, ...stack, async (_, response) => response.json(await settle(response, 9))));
   assert.deepEqual(await Promise.all(keys.map((key) => server.used(key, plan))), [9, 9]);
+});
+
+test("the handler can cancel", async (t) => {
+  const [limiter, plan, key] = [await newLimiter(t), "99/hour OF tokens", newKey()];
+  const options = { limiter, plan, prefix: "", cost: { tokens: 50 }, key: () => key };
+  const refund = async (_, response) => response.json(await cancel(response).catch(String));
+  await get(await site(t, limitRequests({ ...options, settles: true }), refund));
+  assert.equal(await server.used(key, plan), 0);
+  assert.match((await get(await site(t, limitRequests(options), refund))).body, /settles: true/);
+});
+
+test("an assignment comes before the tier, and a cached refusal does not outlast the tier", async (t) => {
+  const limiter = await newLimiter(t, { cacheRefusalsMs: 3_600_000 });
+  const [prefix, key, plan] = [newKey(), ({ path }) => path, ({ query }) => query.tier];
+  await server.admin.config("SET", "ratelimit.policies", "pro: 2/hour");
+  t.after(() => server.admin.config("SET", "ratelimit.policies", ""));
+  await limiter.assign(`${prefix}api:/deal`, "api", "7/hour");
+  const url = await site(t, limitRequests({ limiter, prefix, name: "api", key, plan }), hello);
+  const quota = async (path) => (await get(url + path)).headers["ratelimit-policy"].match(/q=(\d+)/)[1];
+  for (const [tier, limit] of Object.entries({ "free:0/hour": "0", pro: "2", "pro:1/hour": "2" })) {
+    assert.deepEqual([await quota(`/deal?tier=${tier}`), await quota(`/other?tier=${tier}`)], ["7", limit]);
+  }
 });
 
 test("a mistake in the options throws at once", async (t) => {

@@ -63,6 +63,34 @@ class TestSettling:
             raise ZeroDivisionError
         assert used(backend) == [1, 800, 0]
 
+    def test_cancel_gives_back_every_unit_and_the_lease(self, connect, backend):
+        with connect(backend).charge("k", LLM, {"tokens": 800}, also=[("a", LLM)]) as charge:
+            assert charge.cancel() and charge.is_settled
+            assert used(backend) == used(backend, "a") == [0, 0, 0]
+        assert used(backend) == [0, 0, 0]
+
+    def test_only_the_units_that_it_names_change(self, connect, server):
+        with connect(server).charge("k", LLM, {"tokens": 800}) as charge:
+            assert charge.settle(0)
+            charge.cancel()  # The first word stands.
+        assert used(server) == [0, 800, 0]
+
+    def test_a_cancelled_job_is_not_run_again(self, connect, server):
+        limiter = connect(server)
+        with pytest.raises(ZeroDivisionError), limiter.charge("k", LLM, id="job") as charge:
+            charge.cancel()
+            raise ZeroDivisionError
+        assert refusal(limiter, "k", LLM, id="job").status == "settled"
+        assert used(server) == [0, 0, 0]
+
+    def test_it_is_too_late_after_a_block_with_a_lease(self, connect, server):
+        with connect(server).charge("k", LLM, {"tokens": 800}) as charge:
+            pass
+        with pytest.raises(UsageError, match="too late"):
+            charge.cancel()
+        with pytest.raises(UsageError, match="too late"):
+            charge.settle({"tokens": 5})
+
     def test_a_charge_with_nothing_to_settle_is_one_call(self, connect, server):
         run(connect(server), "k", REQUESTS)
         assert server.calls() == 1
@@ -154,6 +182,12 @@ class TestRedelivery:
             charge.settle({"tokens": 5})
         assert refusal(limiter, "k", plan, {"tokens": 9}, id="j").status == "settled"
         assert used(backend) == [1, 5, 0]
+
+    def test_the_place_of_a_job_that_raised_is_free_at_once(self, connect, server):
+        limiter = connect(server)
+        for job in range(200):
+            with pytest.raises(ZeroDivisionError), limiter.charge("k", LEASE, id=job):
+                raise ZeroDivisionError
 
     def test_a_duplicate_neither_runs_nor_frees_the_place(self, connect, backend):
         first, second = connect(backend), connect(backend)

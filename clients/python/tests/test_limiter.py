@@ -158,7 +158,7 @@ def test_wait_sleeps_until_its_turn_or_refuses_at_once(connect, backend):
 
 @pytest.mark.parametrize(
     ("ban", "status", "sleeps"),
-    [("5s", "allowed", [10, 10]), ("25s", "allowed", [10, 15]), ("1d", "banned", [10])],
+    [("5s", "allowed", [10, 10]), ("25s", "allowed", [10] + [1] * 15), ("1d", "banned", [10])],
 )
 def test_a_sleeper_sits_out_a_ban_or_is_refused(connect, frozen, ban, status, sleeps):
     """A ban cancels the turn, whose unit stays spent. So after a short one it books anew."""
@@ -174,6 +174,21 @@ def test_a_sleeper_sits_out_a_ban_or_is_refused(connect, frozen, ban, status, sl
     assert limiter.take("k", "1/10s")
     assert limiter.wait("k", "1/10s", max_wait=3600).status == status
     assert slept == sleeps
+
+
+def test_a_sleeper_goes_when_its_ban_is_lifted(connect, frozen):
+    limiter, slept = connect(frozen), []
+
+    async def sleep(seconds):
+        slept.append(seconds)
+        frozen.advance(seconds)
+        if len(slept) == 3:
+            frozen.run("RL.UNBAN", "k")
+
+    limiter._core.runtime.sleep = sleep
+    limiter.ban("k", 600)
+    assert limiter.wait("k", "9/hour", max_wait=3600).remaining == 8
+    assert slept == [1, 1, 1]
 
 
 def test_a_plain_take_keeps_its_key_no_longer_than_its_plan(connect, frozen):

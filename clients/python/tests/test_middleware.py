@@ -17,13 +17,14 @@ from servers import HOST, PATIENCE, wait_until
 from web import begin, finish, get, serving, serving_wsgi
 
 LEASE, TOKENS = "LEASE 1 1h", "FIXED 1000 1h OF tokens"
+CANCEL = object()
 PREFLIGHT = {"Origin": "https://example.com", "Access-Control-Request-Method": "PUT"}
 
 
 def asgi_site(backend, layers, handler, **settings):
     async def app(scope, receive, send):
         if (cost := await asyncio.to_thread(handler, scope["path"])) is not None:
-            await asgi.settle(scope, cost)
+            await (asgi.cancel(scope) if cost is CANCEL else asgi.settle(scope, cost))
         await Response(await Request(scope, receive).body())(scope, receive, send)
 
     limiter = AsyncLimiter(backend.async_client(), **settings)
@@ -39,7 +40,8 @@ def wsgi_site(backend, layers, handler, **settings):
     @app.route("/<_>", methods=["GET", "POST"])
     def view(_=None):
         if (cost := handler(flask.request.path)) is not None:
-            wsgi.settle(flask.request.environ, cost)
+            environ = flask.request.environ
+            wsgi.cancel(environ) if cost is CANCEL else wsgi.settle(environ, cost)
         return flask.request.get_data()
 
     limiter = Limiter(backend.client(), **settings)
@@ -52,7 +54,7 @@ def wsgi_site(backend, layers, handler, **settings):
 def site(request):
     """Serves an echo behind a middleware for each layer of options, outermost first.
 
-    `handler` is given the path, and returns a cost to settle, or None.
+    `handler` is given the path, and returns a cost to settle, CANCEL or None.
     """
 
     def site(backend, *layers, handler=lambda _: None, on_failure="closed", timeout=PATIENCE):
@@ -122,6 +124,16 @@ def test_an_assignment_reaches_a_named_middleware_even_with_a_lease(site, server
         server.run("RL.ASSIGN", key, "api", "3/hour, LEASE 9 1h")
         assert statuses(port, "/", "/", "/") == [200, 200, 429]
         wait_until(lambda: server.used(key, "LEASE 9 1h") == 0)
+
+
+@pytest.mark.parametrize(("tier", "limit"), [("pro", 2), ("pro: 1/hour", 2), ("new: 1/hour", 1)])
+def test_an_assignment_comes_before_the_tier(site, server, tier, limit):
+    server.admin.config_set("ratelimit.policies", "pro: 2/hour")
+    server.run("RL.ASSIGN", "ratelimit:api:/deal", "api", "7/hour")
+    with site(server, {"plan": lambda _: tier, "name": "api", "key": path}) as port:
+        deal, other = (get(port, each).headers["RateLimit-Policy"] for each in ("/deal", "/other"))
+    assert deal == '"7-in-3600s";q=7;w=3600'
+    assert other == f'"{limit}-in-3600s";q={limit};w=3600'
 
 
 def test_the_headers_follow_each_keys_assignment(site, frozen):
@@ -215,6 +227,14 @@ def test_several_keys_are_charged_together_or_not_at_all(site, backend, lease):
 def test_the_handler_can_settle(site, server, settles, status, used):
     options = {"plan": TOKENS, "cost": {"tokens": 800}, "settles": settles, "prefix": ""}
     with site(server, options, handler=lambda _: {"tokens": 120}) as port:
+        assert get(port).status == status
+    assert server.used(HOST, TOKENS) == used
+
+
+@pytest.mark.parametrize(("settles", "status", "used"), [(True, 200, 0), (False, 500, 800)])
+def test_the_handler_can_cancel(site, server, settles, status, used):
+    options = {"plan": TOKENS, "cost": {"tokens": 800}, "settles": settles, "prefix": ""}
+    with site(server, options, handler=lambda _: CANCEL) as port:
         assert get(port).status == status
     assert server.used(HOST, TOKENS) == used
 

@@ -19,7 +19,7 @@ export function targetOf({ key, plan, name }: Caller, prefix: string, isPrefligh
   const start = isPreflight
     ? `${prefix || DEFAULT_PREFIX}${scope}/preflight:`
     : prefix && `${prefix}${scope}:`;
-  return [start + text("key", key), name && !ownName ? `${name}: ${plan}` : plan];
+  return [start + text("key", key), name && name !== ownName ? `${name}: ${plan}` : plan];
 }
 
 /** A browser sends these by itself, before the request that it means. */

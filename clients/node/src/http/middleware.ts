@@ -24,7 +24,7 @@ export interface Scope<Request> {
   plan: string | Of<Request, string>;
   /** The default is `clientAddress`. A request whose key is `null` is not limited by this plan. */
   key?: Of<Request, string | null>;
-  /** Goes in the keys, and names a plan that has no name. The default is the plan's name, or else its text. */
+  /** Goes in the keys, and before the plan. The default is the plan's name, or else its text. */
   name?: string;
 }
 
@@ -36,7 +36,7 @@ export interface MiddlewareOptions<Request> extends Scope<Request> {
   prefix?: string;
   cost?: Cost | Of<Request, Cost>;
   anchor?: string | Of<Request, string | undefined>;
-  /** Lets the handler settle the cost, with `settle(response, cost)`. */
+  /** Lets the handler settle the cost, with `settle(response, cost)` or `cancel(response)`. */
   settles?: boolean;
   /** Holds a request for up to this long, in place of refusing it. */
   maxWaitMs?: number;
@@ -76,9 +76,18 @@ export function decisionsOf(response: Response): readonly Decision[] {
 
 /** Says what a request cost in all, to each `limitRequests` that `settles`. Gives a decision for each charge. */
 export async function settle(response: Response, cost: Cost): Promise<Decision[]> {
+  return Promise.all(chargesOf(response).map((charge) => charge.settle(cost)));
+}
+
+/** Gives back all that a request was charged by each `limitRequests` that `settles`. */
+export async function cancel(response: Response): Promise<Decision[]> {
+  return Promise.all(chargesOf(response).map((charge) => charge.cancel()));
+}
+
+function chargesOf(response: Response): Charge[] {
   const open = response[CHARGES];
   if (!open) throw new TypeError("to settle a request, give its limitRequests the option settles: true");
-  return Promise.all(open.map((charge) => charge.settle(cost)));
+  return open;
 }
 
 /** Charges each request, and holds the plan's lease until the handler is done. */

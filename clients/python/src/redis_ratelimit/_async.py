@@ -168,3 +168,7 @@ class AsyncCharge(ChargeState):
         It reaches Redis even if the task is cancelled meanwhile.
         """
         return await self._work.settle(cost)
+
+    async def cancel(self) -> Decision:
+        """Gives back all that was charged, in every unit, and frees the lease."""
+        return await self._work.cancel()

@@ -13,6 +13,8 @@ from ._settlements import Settlements
 from ._verdicts import OnFailure, Verdicts
 
 BRIEF, VERBOSE, UPTO = b"BRIEF", b"VERBOSE", b"UPTO"
+LAPSE_SECONDS = 0.002
+"""By then a lease of 1 ms, the shortest, has lapsed."""
 
 
 class Core:
@@ -98,13 +100,16 @@ class Core:
     async def release(self, call: Call, limits: tuple[Limit, ...]) -> None:
         """Frees an id's places without settling it, which would refuse its next delivery.
 
-        A key has one pool of leases, whichever plan names it, so we renew ours for an instant.
+        A key has one pool of leases, whichever plan names it, so we renew ours for an instant,
+        and wait for that to pass.
         """
         leases = {limit.key: limit for limit in limits if limit.is_lease}
         for each in call.each_key():
             if lease := leases.get(text(each.key)):
                 brief = each._replace(accounts=((each.key, b"LEASE %d 1ms" % lease.limit),))
                 await self.verdicts.ask(each, brief.extend())
+        if leases:
+            await self.runtime.sleep(LAPSE_SECONDS)
 
     async def _take_from_stock(self, call: Call, most: int) -> Decision:
         if most < 0 or call.cost or call.id or len(call.accounts) > 1:

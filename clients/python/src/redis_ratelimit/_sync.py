@@ -165,3 +165,7 @@ class Charge(ChargeState):
     def settle(self, cost: Cost) -> Decision:
         """Says what the work cost in all, and frees the lease. A unit left out stays as charged."""
         return run(self._work.settle(cost))
+
+    def cancel(self) -> Decision:
+        """Gives back all that was charged, in every unit, and frees the lease."""
+        return run(self._work.cancel())

@@ -16,6 +16,7 @@ from ._runtime import Gate
 
 MAX_HELD_CONNECTIONS = 64
 REJOIN_SECONDS = 0.25
+BAN_LOOK_SECONDS = 1
 
 Attend: TypeAlias = Callable[[Coroutine[Any, Any, Any]], Awaitable[Any]]
 """Wraps each long wait. It can end the wait by raising."""
@@ -55,7 +56,7 @@ class Turns:
                     booking = decision
                     decision = await self._sleep_to_turn(call, booking, deadline, attend)
                 elif _is_short_ban(decision, deadline):
-                    await attend(core.runtime.sleep(decision.wait))
+                    await attend(self._sit_out(call, decision, deadline))
                     decision = await self._reserve(call, deadline)
                 else:
                     break
@@ -82,6 +83,12 @@ class Turns:
             if check.status != "repeated" and not check.error:
                 return check
         return booking._replace(wait=0)
+
+    async def _sit_out(self, call: Call, ban: Decision, deadline: float | None) -> None:
+        """A ban can be lifted early. We look with PEEK, which counts as no refusal."""
+        while _is_short_ban(ban, deadline):
+            await self._core.runtime.sleep(min(ban.wait, BAN_LOOK_SECONDS))
+            ban = await self._core.peek(call)
 
     async def _stand_in_line(self, call: Call, deadline: float | None) -> Decision:
         while True:

@@ -148,20 +148,19 @@ def _needs_receipt(plan: str) -> bool:
 def _naming(plan: str, name: str | None, prefix: str, is_preflight: bool) -> tuple[bytes, bytes]:
     """How a rule's keys start, and the plan to send."""
     plan = plan.strip()
-    named = NAMED_PLAN.match(plan)
-    label = name or (named[1] if named else plan)
+    own_name = named[1] if (named := NAMED_PLAN.match(plan)) else None
+    label = name or own_name or plan
     if is_preflight:
         start = f"{prefix or PREFIX}{label}/preflight:"
     else:
         start = prefix and f"{prefix}{label}:"
-    return word(start), word(f"{name}: {plan}" if name and not named else plan)
+    return word(start), word(f"{name}: {plan}" if name and name != own_name else plan)
 
 
-async def settle_request(request: Request, cost: Cost) -> None:
+def charges_of(request: Request) -> list[Work]:
     if CHARGES not in request:
         raise UsageError("this request has no charge to settle; give its middleware settles=True")
-    for work in request[CHARGES]:
-        await work.settle(cost)
+    return list(request[CHARGES])
 
 
 def refusal_status(decision: Decision) -> HTTPStatus:

@@ -41,6 +41,7 @@ class Work:
         self._has_receipt = call.is_work and bool(decision.limits)
         self._claimant: bytes | None = None
         self._is_over = False
+        self._is_closed = False  # Settled at the estimate, to free its lease.
         self._alarm = core.runtime.gate(0)
         self._mutex = core.runtime.gate(1)
 
@@ -57,12 +58,17 @@ class Work:
     async def settle(self, cost: Cost) -> Decision:
         return await self._core.runtime.shield(self._settle(counts(cost)))
 
+    async def cancel(self) -> Decision:
+        return await self._core.runtime.shield(self._settle(None))
+
     async def end(self, has_failed: bool = False) -> None:
         await self._core.runtime.shield(self._end(has_failed))
 
-    async def _settle(self, totals: Counts) -> Decision:
+    async def _settle(self, totals: Counts | None) -> Decision:
         may_lack_receipt = not self._has_receipt or self.decision.error is not None
         async with self._alone():
+            if self._is_closed:
+                raise UsageError("too late to settle or cancel: the work ended at its estimate")
             settlements = self._core.settlements
             reply = await settlements.settle(self.call, totals, may_lack_receipt=may_lack_receipt)
             self.is_settled = True
@@ -78,8 +84,10 @@ class Work:
                     if self._claimant:
                         await self._core.release(self.call, self._limits)
                 elif self._has_receipt and self._ttl() < math.inf:
+                    self._is_closed = True
                     await self._core.settlements.settle(self.call, {})
                 elif may_have_run(self.decision.error):
+                    self._is_closed = True
                     self._core.settlements.settle_later(self.call, {})
             finally:
                 await self._stop()
@@ -163,7 +171,7 @@ class Work:
 
 
 class ChargeState:
-    """An estimate that has been charged. It stands unless it is settled."""
+    """An estimate that has been charged. It stands unless it is settled or cancelled."""
 
     def __init__(self, work: Work) -> None:
         self._work = work

@@ -9,9 +9,9 @@ from ._async import AsyncLimiter
 from ._call import Anchor, Cost, Key
 from ._decision import Decision
 from ._headers import Style, check_style, headers
-from ._web import PREFIX, Guard, Rule, peer_key, refusal_status, settle_request
+from ._web import PREFIX, Guard, Rule, charges_of, peer_key, refusal_status
 
-__all__ = ["RateLimitMiddleware", "client_address", "settle"]
+__all__ = ["RateLimitMiddleware", "cancel", "client_address", "settle"]
 
 Scope: TypeAlias = MutableMapping[str, Any]
 Message: TypeAlias = MutableMapping[str, Any]
@@ -31,7 +31,14 @@ def client_address(scope: Scope) -> str:
 
 async def settle(scope: Scope, cost: Cost) -> None:
     """Says what the request cost in all, to each of its middlewares that has `settles=True`."""
-    await settle_request(scope, cost)
+    for work in charges_of(scope):
+        await work.settle(cost)
+
+
+async def cancel(scope: Scope) -> None:
+    """Gives back all that the request was charged by its middlewares that have `settles=True`."""
+    for work in charges_of(scope):
+        await work.cancel()
 
 
 class RateLimitMiddleware:

@@ -8,10 +8,10 @@ from ._decision import Decision
 from ._headers import Style, check_style, headers
 from ._sync import Limiter
 from ._threads import run
-from ._web import PREFIX, Guard, Rule, peer_key, refusal_status, settle_request
+from ._web import PREFIX, Guard, Rule, charges_of, peer_key, refusal_status
 from ._work import Work
 
-__all__ = ["RateLimitMiddleware", "client_address", "settle"]
+__all__ = ["RateLimitMiddleware", "cancel", "client_address", "settle"]
 
 Environ: TypeAlias = dict[str, Any]
 StartResponse: TypeAlias = Callable[..., Any]
@@ -27,7 +27,14 @@ def client_address(environ: Environ) -> str:
 
 def settle(environ: Environ, cost: Cost) -> None:
     """Says what the request cost in all, to each of its middlewares that has `settles=True`."""
-    run(settle_request(environ, cost))
+    for work in charges_of(environ):
+        run(work.settle(cost))
+
+
+def cancel(environ: Environ) -> None:
+    """Gives back all that the request was charged by its middlewares that have `settles=True`."""
+    for work in charges_of(environ):
+        run(work.cancel())
 
 
 class RateLimitMiddleware:
