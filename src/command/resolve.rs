@@ -76,7 +76,9 @@ pub fn resolve(text: &[u8], module: &Module) -> Result<Rc<Resolved>> {
 fn read(text: &[u8], module: &Module) -> Result<Rc<Resolved>> {
     let policies = module.policies();
     let (name, default) = split(text);
-    let (tier, limits) = default.filter(|_| name.is_some()).map_or((None, default), split);
+    // Without the space, `api:search` looks like one name, which is an error.
+    let may_name_tier = |default: &&[u8]| name.is_some() && default.starts_with(b" ");
+    let (tier, limits) = default.filter(may_name_tier).map_or((None, default), split);
     let plan = limits.map(|limits| grammar::plan(limits, &module.zones)).transpose();
     let plan = plan.map_err(|error| explain(text, &policies, error))?;
     let tier_policy = tier.and_then(|tier| policies.find(tier));

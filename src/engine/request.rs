@@ -178,14 +178,14 @@ impl<'a, A> Request<'a, A> {
         self.batch.is_some_and(|batch| batch.is_rationed)
     }
 
-    /// The keys to open. A plan with no name, whose limits are all 0 and not all shadows, refuses
-    /// whatever its key holds, and so needs none.
+    /// The keys to open. A plan with no name, whose limits are all 0, gives one answer whatever its key
+    /// holds, and so needs none. But shadows let the call go, so its id needs a receipt.
     pub(super) fn keys(&self) -> impl ExactSizeIterator<Item = Option<&'a A>> + use<'a, A> {
-        let follows_up = self.op.follows_up();
+        let (follows_up, has_id) = (self.op.follows_up(), self.idempotency.is_some());
         self.charges.iter().map(move |Charge { key, name, default, departed, .. }| {
             let is_closed = name.is_none()
                 && default.iter().all(Limit::is_closed)
-                && default.iter().any(|limit| !limit.shadow);
+                && !(has_id && default.iter().all(|limit| limit.shadow));
             (follows_up || !is_closed || !departed.is_empty()).then_some(*key)
         })
     }

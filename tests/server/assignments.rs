@@ -149,7 +149,7 @@ fn a_name_can_have_a_policy_as_its_default() {
         ("RL.ASSIGN k api 30/minute", 30),
     ] {
         client.check(change, "OK");
-        for plan in ["api: pro", "api:pro: 5/minute"] {
+        for plan in ["api: pro", "api: pro: 5/minute"] {
             client.check(
                 &format!("RL.TAKE k '{plan}' PEEK"),
                 &format!("0 {limit} {} 0 60000", limit - 1),

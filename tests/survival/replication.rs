@@ -113,11 +113,14 @@ fn patches_bring_their_expiry_once_a_server_has_had_a_replica() {
     let builder = Server::builder().tcp().config("enable-module-command yes");
     let (server, mut client) = builder.start().connected();
     client.pipeline((0..300).map(|id| format!("RL.TAKE k 1000/hour ID {id}")));
-    // Each command that is replicated counts as a change.
+    // Each command that is replicated counts as a change. A call that empties a journal has more.
     let commands = |client: &mut Connection, id: &str| {
-        let before = client.figure("persistence", "rdb_changes_since_last_save");
-        client.run(&format!("RL.TAKE k 1000/hour ID {id}"));
-        client.figure("persistence", "rdb_changes_since_last_save") - before
+        let call = |number| {
+            let before = client.figure("persistence", "rdb_changes_since_last_save");
+            client.run(&format!("RL.TAKE k 1000/hour ID {id}{number}"));
+            client.figure("persistence", "rdb_changes_since_last_save") - before
+        };
+        (0..3).map(call).min().expect("three calls")
     };
     let alone = commands(&mut client, "a");
     drop(Replica::start(Server::builder(), &server));

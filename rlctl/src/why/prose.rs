@@ -167,7 +167,8 @@ fn until(wait_ms: i64) -> String {
 
 fn limit(limit: &LimitVerdict, call_refused: bool) -> Line<'static> {
     let left = amount(limit.remaining, limit.unit.as_deref());
-    let after = if call_refused { "" } else { " after it" };
+    // A peek with no id takes no place under a lease.
+    let after = if call_refused || limit.rule.starts_with("LEASE ") { "" } else { " after it" };
     let word = if limit.limited { "refuses  ".red() } else { "allows   ".green() };
     Line::from(vec![word, format!("{}: {left} left{after}", limit.rule).into()])
 }
