@@ -263,7 +263,7 @@ fn with_costs(mut request: Request) -> Request {
 
 /// Mostly one, so that it has a history.
 fn key(random: &mut Random) -> Name {
-    if chance(random, 85) { KEYS[0] } else { random.pick(&KEYS) }
+    KEYS[if chance(random, 85) { 0 } else { random.below(KEYS.len() as u64) as usize }]
 }
 
 fn name(random: &mut Random) -> Name {
