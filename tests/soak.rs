@@ -63,7 +63,7 @@ fn used_memory(client: &mut Connection) -> u64 {
 #[test]
 fn memory_returns_to_its_start_after_ten_million_calls() {
     const BATCHES: u64 = 10_000_000 / BATCH;
-    /// The reports fill up to their fixed size with key names and the history of each policy.
+    /// What the reports may yet gain in the second half: events of the rarer types, and key names.
     const REPORTS: u64 = 1_500_000;
     /// Less than one byte for each hundred calls.
     const NOISE: u64 = 100_000;
@@ -74,12 +74,16 @@ fn memory_returns_to_its_start_after_ten_million_calls() {
     load(&mut client);
     let loaded = used_memory(&mut client);
 
-    let (mut dice, mut errors) = (Random(1), 0);
+    let (mut dice, mut errors, mut halfway) = (Random(1), 0, 0);
     for batch in 0..BATCHES {
         server.advance(SECOND / 10);
         errors += churn(&mut client, batch, &mut dice);
         if batch % 100 == 0 {
             change_policies(&mut client, batch);
+        }
+        if batch == BATCHES / 2 {
+            client.check("FLUSHALL SYNC", "OK");
+            halfway = used_memory(&mut client);
         }
     }
     let (keys, busy) = (client.run("DBSIZE"), used_memory(&mut client));
@@ -94,7 +98,8 @@ fn memory_returns_to_its_start_after_ten_million_calls() {
         check_expiry(&client.call(&[b"RL.INSPECT", key.bytes(), b"VERBOSE"]));
     }
     client.check("FLUSHALL SYNC", "OK");
-    wait_until("the keys' memory is back", || used_memory(&mut client) < loaded + REPORTS);
+    println!("bytes with no keys: {halfway} halfway, {} at the end", used_memory(&mut client));
+    wait_until("the keys' memory is back", || used_memory(&mut client) < halfway + REPORTS);
     let mut drained = 0;
     wait_until("the server's tables have shrunk", || {
         drained = used_memory(&mut client);

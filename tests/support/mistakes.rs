@@ -84,6 +84,8 @@ const OTHERS: &[&str] = &[
     "RL.TAKE k pro EXTEND job KEEP 1h",
     "RL.TAKE k api COST 4 UPTO VERBOSE",
     "RL.TAKE k 'api: 9/minute, 100/day' BRIEF",
+    "RL.TAKE k 'api: free: 9/minute'",
+    "RL.GCRA k 0 1m SHADOW ID job",
     "RL.FIXED k 0 1h CREDIT COST 9 SETTLE job",
     "RL.LEAKY k 10 30 1m",
     "RL.MTAKE 'api: 3/s; 5/day' k j",
