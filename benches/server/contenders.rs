@@ -74,6 +74,7 @@ pub fn all() -> Vec<Contender> {
             &plain,
         );
     }
+    enter("RL.TAKE, as a middleware", "RL.TAKE # 500000/hour BRIEF", None, &ours);
     let throttle = "CL.THROTTLE # 500000 1 3600";
     enter("CL.THROTTLE", throttle, None, &ours);
     cell.iter().for_each(|cell| enter("redis-cell", throttle, None, cell));
