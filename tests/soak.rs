@@ -53,6 +53,25 @@ fn change_policies(client: &mut Connection, batch: u64) {
     client.check_error("CONFIG SET ratelimit.policies 'a: GCRA 1 1s; b: GCRA'", "entry 2");
 }
 
+/// Each type of event takes memory as it comes, up to its latest 10,000.
+fn fill_event_backlogs(client: &mut Connection) {
+    const CALLS: [&str; 9] = [
+        "RL.ASSIGN k api pro",
+        "RL.UNASSIGN k api",
+        "RL.GRANT k order 5",
+        "RL.REVOKE k order",
+        "RL.TAKE k 'FIXED 1 1d WARN 50%, 0/day SHADOW'",
+        "RL.BAN k 1h",
+        "RL.UNBAN k",
+        "RL.RESET k",
+        "DEL k",
+    ];
+    for key in 0..10_000 {
+        let replies = client.pipeline(CALLS.map(|call| call.replace(" k", &format!(" k{key}"))));
+        assert!(replies.iter().all(|reply| !matches!(reply, Reply::Error(_))), "{replies:?}");
+    }
+}
+
 /// `used_memory` without the buffers of clients, which the server resizes as it likes.
 fn used_memory(client: &mut Connection) -> u64 {
     let memory = client.info("memory");
@@ -63,7 +82,7 @@ fn used_memory(client: &mut Connection) -> u64 {
 #[test]
 fn memory_returns_to_its_start_after_ten_million_calls() {
     const BATCHES: u64 = 10_000_000 / BATCH;
-    /// What the reports may yet gain in the second half: events of the rarer types, and key names.
+    /// Full reports still vary a little, with the keys and the rules that they name.
     const REPORTS: u64 = 1_500_000;
     /// Less than one byte for each hundred calls.
     const NOISE: u64 = 100_000;
@@ -73,6 +92,7 @@ fn memory_returns_to_its_start_after_ten_million_calls() {
     let bare = used_memory(&mut client);
     load(&mut client);
     let loaded = used_memory(&mut client);
+    fill_event_backlogs(&mut client);
 
     let (mut dice, mut errors, mut halfway) = (Random(1), 0, 0);
     for batch in 0..BATCHES {

@@ -77,16 +77,20 @@ impl Load {
     }
 }
 
-/// Reads a status, an integer or an array of integers, and fails on an error or a refusal.
+/// Reads a reply with no nested array and no line end in a string. It fails on an error or a refusal.
 fn skip_reply(stream: &mut impl BufRead, line: &mut Vec<u8>) {
     let mut next = |line: &mut Vec<u8>| {
         line.clear();
         stream.read_until(b'\n', line).expect("a reply");
-        assert!(matches!(line.first(), Some(b'+' | b':' | b'*')), "{}", line.escape_ascii());
+        match line.first() {
+            Some(b'+' | b':' | b'*') => {}
+            Some(b'$') => _ = stream.skip_until(b'\n').expect("a string"),
+            _ => panic!("{}", line.escape_ascii()),
+        }
     };
     next(line);
-    if let [b'*', len, ..] = line[..] {
-        for index in 0..len - b'0' {
+    if let [b'*', ref digits @ .., _, _] = line[..] {
+        for index in 0..digits.iter().fold(0, |len, digit| 10 * len + digit - b'0') {
             next(line);
             assert!(index > 0 || line == b":0\r\n", "a call was refused");
         }
