@@ -68,7 +68,7 @@ impl Builtins {
 #[cold]
 fn renamed(name: &CStr) -> Error {
     Error::new(format_args!(
-        "rename-command has removed {}, so calls that need it to store or replicate their state fail",
+        "rename-command has removed {}, so calls that need it fail",
         name.to_string_lossy()
     ))
 }
