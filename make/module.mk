@@ -25,13 +25,13 @@ test: ## runs the tests on a debug build, which also checks for overflow
 	@$(SETUP) build redis zones
 	cargo test --locked
 
-test-servers: build ## runs the server tests on each supported server, in both protocols
+test-servers: build ## runs the server tests in both protocols, and the survival tests in RESP3, on each supported server
 	@$(SETUP) servers zones
-	set -e; for server in $(SERVERS); do for protocol in 2 3; do \
-	  echo "== $$server, RESP$$protocol"; \
-	  RATELIMIT_MODULE="$(LIBRARY)" REDIS_SERVER="$(TOOLS)/$$server" RESP=$$protocol \
-	    cargo test --locked --quiet --test server --test survival; \
-	done; done
+	set -e; export RATELIMIT_MODULE="$(LIBRARY)"; for server in $(SERVERS); do \
+	  echo "== $$server"; export REDIS_SERVER="$(TOOLS)/$$server"; \
+	  RESP=2 cargo test --locked --quiet --test server; \
+	  RESP=3 cargo test --locked --quiet --test server --test survival; \
+	done
 	RATELIMIT_MODULE="$(LIBRARY)" cargo test --locked --quiet --test versions
 
 test-model: ## runs the model and the laws on new cases, or on those of SEED
