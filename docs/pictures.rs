@@ -80,9 +80,9 @@ fn burst() -> String {
 fn chart() -> String {
     let page = include_str!("../docs/performance.md");
     let table = page.lines().skip_while(|line| !line.starts_with("| `SET PX` itself")).skip(1);
-    let rows = table.take_while(|line| line.starts_with('|')).map(|line| {
+    let rows = table.take_while(|line| line.starts_with('|')).filter_map(|line| {
         let cells: Vec<_> = line.split('|').map(str::trim).collect();
-        (cells[1], cells[4].parse::<f64>().unwrap())
+        (!cells[4].is_empty()).then(|| (cells[1], cells[4].parse::<f64>().unwrap()))
     });
     let mut rows: Vec<_> = rows.chain([("SET PX", 1.0)]).collect();
     rows.sort_by(|a, b| a.1.total_cmp(&b.1));

@@ -95,19 +95,19 @@ pub const ROWS: &[Row] = &[
     reference(SET, "SET # 0123456789abcdef PX 60000"),
     // These two come early, since a heap that other rows have fragmented adds 500 to either.
     reference(SET_NEW, "SET @% 0123456789abcdef PX 60000"),
-    reference("`RL.GCRA`, a new key", "RL.GCRA @% 1000 1h").beside(SET_NEW, 1.54),
+    reference("`RL.GCRA`, a new key", "RL.GCRA @% 1000 1h").beside(SET_NEW, 1.55),
     reference("`RL.TAKE` of `100/minute`, a new key", "RL.TAKE @% 100/minute")
-        .beside(SET_NEW, 1.69),
+        .beside(SET_NEW, 1.68),
     row("`RL.TAKE`, a policy of one limit", "RL.TAKE # one", 1.3),
-    row("a middleware's call: one limit with `BRIEF`", "RL.TAKE # one BRIEF", 1.57),
-    row("one limit with `VERBOSE`", "RL.TAKE # one VERBOSE", 2.86),
+    row("a middleware's call: one limit with `BRIEF`", "RL.TAKE # one BRIEF", 1.56),
+    row("one limit with `VERBOSE`", "RL.TAKE # one VERBOSE", 2.84),
     Row {
         set_up: &[("RL.TAKE # quota", 1)],
         ..row("one limit, on a key that has another meter", "RL.TAKE # one", 1.42)
     },
     row("`RL.TAKE`, a policy of three", "RL.TAKE # three", 1.44),
     row("a middleware's call: three limits with `BRIEF`", "RL.TAKE # three BRIEF", 1.75),
-    row("three limits with `VERBOSE`", "RL.TAKE # three VERBOSE", 5.02),
+    row("three limits with `VERBOSE`", "RL.TAKE # three VERBOSE", 5.03),
     row(
         "`RL.TAKE`, those three written out",
         "RL.TAKE # 'GCRA 1000 1m, FIXED 100000 1d, FIXED 1000000 1mo'",
@@ -115,17 +115,17 @@ pub const ROWS: &[Row] = &[
     ),
     Row {
         keys_per_call: 10,
-        ..row("`RL.MTAKE` of ten keys, per key", "RL.MTAKE one a# b# c# d# e# f# g# h# i# j#", 0.84)
+        ..row("`RL.MTAKE` of ten keys, per key", "RL.MTAKE one a# b# c# d# e# f# g# h# i# j#", 0.83)
     },
     Row {
         warm_up: 50,
-        ..row("`RL.TAKE` with a new `ID`, up to 100 receipts", "RL.TAKE # one ID @", 2.39)
+        ..row("`RL.TAKE` with a new `ID`, up to 100 receipts", "RL.TAKE # one ID @", 2.42)
     },
     Row {
         warm_up: 50,
-        ..row("`RL.TAKE` with `LEASE`, ten holders", "RL.TAKE # streams ID @", 2.92)
+        ..row("`RL.TAKE` with `LEASE`, ten holders", "RL.TAKE # streams ID @", 2.87)
     },
-    row(TEN_RECEIPTS, "RL.TAKE # one ID @", 2.58).holding(10, 300),
+    row(TEN_RECEIPTS, "RL.TAKE # one ID @", 2.59).holding(10, 300),
     reference("a new `ID` on a key with 10,000 receipts", "RL.TAKE # one ID @")
         .beside(TEN_RECEIPTS, 3.0)
         .holding(10_000, 300),
@@ -133,15 +133,15 @@ pub const ROWS: &[Row] = &[
     reference("the same behind 5,000", BOOK_PACED)
         .beside(TEN_TICKETS, 3.0)
         .after(&[(BOOK_PACED, 5_001)]),
-    row(TEN_ON_A_LOG, BOOK_EXACT, 2.31).after(&[(BOOK_EXACT, 20)]),
+    row(TEN_ON_A_LOG, BOOK_EXACT, 2.32).after(&[(BOOK_EXACT, 20)]),
     reference("the same on a log behind 5,000", BOOK_EXACT)
         .beside(TEN_ON_A_LOG, 3.0)
         .after(&[(BOOK_EXACT, 50_010)]),
-    row(TEN_EXPORTS, "RL.TAKE # quota", 3.17).after(&[(BOOK_EXPORT, 11)]),
+    row(TEN_EXPORTS, "RL.TAKE # quota", 3.18).after(&[(BOOK_EXPORT, 11)]),
     reference("the same past 5,000", "RL.TAKE # quota")
         .beside(TEN_EXPORTS, 3.0)
         .after(&[(BOOK_EXPORT, 5_001)]),
-    jobs(TEN_JOBS, 10).beside(SET, 9.64),
+    jobs(TEN_JOBS, 10).beside(SET, 9.67),
     jobs("the same with 9,000 in flight", 9_000).beside(TEN_JOBS, 2.0),
     Row {
         set_up: &[
@@ -157,14 +157,14 @@ pub const ROWS: &[Row] = &[
     row("`RL.TOKEN`", "RL.TOKEN # 1000 100 1m", 1.42),
     row("`RL.LEAKY`", "RL.LEAKY # 1000 100 1m", 1.5),
     row("`CL.THROTTLE`", "CL.THROTTLE # 1000 100 60", 1.3),
-    row("`RL.SLIDING COUNTER`", "RL.SLIDING # 1000 1h COUNTER", 1.43),
+    row("`RL.SLIDING COUNTER`", "RL.SLIDING # 1000 1h COUNTER", 1.44),
     row("`RL.SLIDING`, 10 a minute", "RL.SLIDING # 10 1m", 1.76).holding(10, 60),
-    row("`RL.SLIDING`, 10,000 a minute", "RL.SLIDING # 10000 1m", 1.8).holding(10_000, 60),
-    row("`RL.SLIDING`, 10,000 a day", "RL.SLIDING # 10000 1d", 2.15).holding(10_000, 86_400),
+    row("`RL.SLIDING`, 10,000 a minute", "RL.SLIDING # 10000 1m", 1.84).holding(10_000, 60),
+    row("`RL.SLIDING`, 10,000 a day", "RL.SLIDING # 10000 1d", 2.18).holding(10_000, 86_400),
     row("`RL.GCRA`, refused", "RL.GCRA # 1 1h", 0.97).refused(),
-    row("`RL.SLIDING`, refused", "RL.SLIDING # 1 1h", 1.11).refused(),
+    row("`RL.SLIDING`, refused", "RL.SLIDING # 1 1h", 1.12).refused(),
     row("`RL.LEAKY`, refused", "RL.LEAKY # 1 1 1h", 1.07).refused(),
-    row("`RL.CHECK` of three keys", "RL.CHECK a# calls 1 b# tokens 100 c# tenant 1", 3.98),
-    Row { warm_up: 10, ..row("`RL.ACQUIRE`, ten holders", "RL.ACQUIRE # 20 1m holder&", 3.42) },
-    row("`RL.ACQUIRE`, in place of a lapsed holder", "RL.ACQUIRE # 20 10s @", 4.75).holding(10, 10),
+    row("`RL.CHECK` of three keys", "RL.CHECK a# calls 1 b# tokens 100 c# tenant 1", 3.95),
+    Row { warm_up: 10, ..row("`RL.ACQUIRE`, ten holders", "RL.ACQUIRE # 20 1m holder&", 3.43) },
+    row("`RL.ACQUIRE`, in place of a lapsed holder", "RL.ACQUIRE # 20 10s @", 4.76).holding(10, 10),
 ];

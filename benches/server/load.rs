@@ -90,9 +90,13 @@ fn skip_reply(stream: &mut impl BufRead, line: &mut Vec<u8>) {
     };
     next(line);
     if let [b'*', ref digits @ .., _, _] = line[..] {
-        for index in 0..digits.iter().fold(0, |len, digit| 10 * len + digit - b'0') {
+        let (len, mut is_allowed) =
+            (digits.iter().fold(0, |len, digit| 10 * len + digit - b'0'), false);
+        for index in 0..len {
             next(line);
-            assert!(index > 0 || line == b":0\r\n", "a call was refused");
+            // `INCREX` gives the count, and then what it added.
+            is_allowed |= matches!((index, len, &line[..]), (0, _, b":0\r\n") | (1, 2, b":1\r\n"));
         }
+        assert!(is_allowed, "a call was refused");
     }
 }

@@ -3,7 +3,7 @@
 //! Each contender has a server of its own. They take short turns, round after round, so that a
 //! change in the machine's speed falls on all alike. Other work on the machine only ever slows a
 //! round, so CPU and time per call are the 10th percentile of the rounds. Latencies
-//! are over all rounds. An argument keeps only the workloads whose name contains it.
+//! are over all rounds. An argument keeps only the workloads whose name ends in it.
 
 mod contenders;
 mod load;
@@ -39,7 +39,7 @@ fn main() {
     println!("|---|---|--:|--:|--:|--:|--:|--:|--:|--:|");
 
     for (name, keys, replica) in
-        WORKLOADS.into_iter().filter(|workload| workload.0.contains(&filter))
+        WORKLOADS.into_iter().filter(|workload| workload.0.ends_with(&filter))
     {
         let mut entrants: Vec<_> =
             contenders.iter().map(|contender| Entrant::start(contender, keys, replica)).collect();
