@@ -178,7 +178,8 @@ fn exact_while_thousands_of_jobs_are_settled_in_any_order() {
             if pair.take_with(estimate, &format!("ID {id} KEEP 1h")) {
                 jobs.push(Job { id, time, estimate });
             }
-            if random.below(20) == 0 {
+            // Any sooner it could pass, and leave the jobs no room.
+            if id > 4_000 && random.below(20) == 0 {
                 refused += u64::from(!pair.take_with(Pair::LIMIT - random.below(10_000), ""));
             }
             while jobs.len() > in_flight {

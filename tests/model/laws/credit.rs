@@ -37,12 +37,12 @@ struct Totals {
 #[derive(Debug, Default)]
 struct Job {
     id: Option<u64>,
-    turn: u64,
-    costs: BTreeMap<Shape, u64>,
+    /// What each meter was charged, and at which turn.
+    costs: BTreeMap<Shape, (u64, u64)>,
     /// The unit's cost when it first drew credit.
     paid_for: BTreeMap<Unit, u64>,
-    /// The grants that it drew on, and how much, in the order of drawing.
-    draws: Vec<(u64, u64)>,
+    /// The grants that it drew on, how much and for which turn, in the order of drawing.
+    draws: Vec<(u64, u64, u64)>,
 }
 
 /// The books of one key.
@@ -63,16 +63,16 @@ impl Books {
         }
     }
 
-    /// Unspends up to `most` of a job's draws in each unit, the latest first.
+    /// Unspends up to `most` of a job's draws in each unit, the latest first, for turns `from` then on.
     fn give_back(
         &mut self,
-        job: usize,
+        (job, from): (usize, u64),
         most: impl Fn(Unit) -> u64,
         now: u64,
         tally: &mut Tally,
     ) -> u64 {
         let mut returned = BTreeMap::new();
-        for (id, units) in self.jobs[job].draws.iter_mut().rev() {
+        for (id, units, _) in self.jobs[job].draws.iter_mut().rev().filter(|draw| draw.2 >= from) {
             let grant = self.grants.get_mut(id).expect("a grant");
             let so_far = returned.entry(grant.unit).or_insert(0);
             let share = (most(grant.unit) - *so_far).min(*units);
@@ -95,12 +95,11 @@ impl Books {
     /// A ban takes the turns that are still to come, and returns their credit.
     fn ban(&mut self, now: u64, tally: &mut Tally) {
         for job in 0..self.jobs.len() {
-            if now < self.jobs[job].turn {
-                let returned = self.give_back(job, |_| u64::MAX, now, tally);
-                tally.count_if(returned > 0, "returned by a ban");
-            }
+            let returned = self.give_back((job, now + 1), |_| u64::MAX, now, tally);
+            tally.count_if(returned > 0, "returned by a ban");
+            self.jobs[job].costs.retain(|_, (_, turn)| *turn <= now);
         }
-        self.jobs.retain(|job| job.turn <= now);
+        self.jobs.retain(|job| !job.costs.is_empty());
     }
 
     /// Reads what is left of each grant, and returns how far each has fallen, in drawing order.
@@ -182,24 +181,24 @@ fn record(
                 |unit| if request.mode == Mode::Cancel { Some(0) } else { part.cost.stated(unit) };
             let surplus =
                 |unit| total(unit).map_or(0, |total| paid_for[&unit].saturating_sub(total));
-            let returned = books.give_back(index, surplus, now, tally);
+            let returned = books.give_back((index, 0), surplus, now, tally);
             tally.count_if(returned > 0, request.mode.name());
         }
         let mut falls = books.read(&memory.inspect(part.key))?;
         let job = &mut books.jobs[index];
         for (Limit { rule, entry, .. }, taken) in own() {
-            let (cost, earlier) = (number(entry, "cost"), job.costs.get(&rule.shape()).copied());
+            let (cost, earlier) =
+                (number(entry, "cost"), job.costs.get(&rule.shape()).map(|charged| charged.0));
             let charged = match (request.mode.settles(), earlier) {
                 _ if !is_allowed(entry) => 0,
                 (true, Some(earlier)) => cost.saturating_sub(earlier),
                 (false, Some(_)) => 0,
                 (_, None) => {
-                    job.costs.insert(rule.shape(), cost);
-                    job.turn = job.turn.max(now + wait * MILLISECOND);
+                    job.costs.insert(rule.shape(), (cost, now + wait * MILLISECOND));
                     // An id draws a unit's credit once, however many meters it meets.
                     let drawn =
-                        job.draws.iter().filter(|(id, _)| books.grants[id].unit == rule.unit);
-                    cost.saturating_sub(drawn.map(|(_, units)| units).sum())
+                        job.draws.iter().filter(|(id, ..)| books.grants[id].unit == rule.unit);
+                    cost.saturating_sub(drawn.map(|(_, units, _)| units).sum())
                 }
             };
             tally.count_if(
@@ -213,10 +212,11 @@ fn record(
                 u64::try_from(charged as i64 - taken).map_err(|_| "the window took too much")?;
             books.totals.entry(rule.unit).or_default().spent += spent;
             // What is spent past the charge has paid a debt, and never comes back.
+            let turn = earlier.map_or(now + wait * MILLISECOND, |_| now);
             let mut refundable = spent.min(charged);
             for (id, units) in falls.iter_mut().filter(|(id, _)| books.grants[id].unit == rule.unit)
             {
-                job.draws.push((*id, refundable.min(*units)));
+                job.draws.push((*id, refundable.min(*units), turn));
                 refundable -= refundable.min(*units);
                 job.paid_for.entry(rule.unit).or_insert(cost);
             }
@@ -228,12 +228,13 @@ fn record(
                 };
                 ["spent", name].into_iter().for_each(|kind| tally.count(kind));
                 tally.count_if(spent > charged, "debt paid");
-                tally.count_if(job.turn > now, "ticket");
+                tally.count_if(turn > now, "ticket");
                 tally.count_if(part.plan.name.is_some(), "named plan");
             }
         }
+        // A ban can still take the turn of a settled job.
         if request.mode.settles() || !request.is_work() && known.is_none() {
-            books.jobs.remove(index);
+            books.jobs[index].id = None;
         }
     }
     Ok(())

@@ -84,7 +84,6 @@ fn a_refused_call_passes_after_its_wait() {
             request.parts.iter().map(|part| bench.memory.inspect(part.key)).collect();
         let limits = bench.limits(request, &reply);
         let has_old_turns = limits.iter().any(|limit| bench.is_changing_queue(limit.rule));
-        let has_new_numbers = limits.iter().any(|limit| bench.has_other_numbers(limit.rule));
         let memory = &mut bench.memory;
         let micros = wait.unsigned_abs() * MILLISECOND;
         // Once its receipt has gone, it is no longer the same call.
@@ -110,14 +109,16 @@ fn a_refused_call_passes_after_its_wait() {
         if matches!(&later, Reply::Error(text) if text.contains("too large")) {
             return Ok(());
         }
-        // A wait doesn't allow for booked turns that will put a lowered limit in debt.
+        // A wait doesn't allow for booked turns that will put a limit in debt, after `FORCE` or a lower limit.
         let is_booked = states.iter().any(|state| total(state, "meters", "booked") > 0);
         let mut pairs = limits.iter().zip(entries(&later, "limits"));
         let falls_into_debt = pairs.any(|(limit, later)| {
             let needs_no_room = number(later, "cost") == 0 || limit.rule.credit;
-            needs_no_room && limit.entry.field("wait_ms").integer() < wait && is_refused(later)
+            let is_not_the_cause =
+                limit.entry.field("wait_ms").integer() < wait || status(&reply) == "banned";
+            needs_no_room && is_not_the_cause && is_refused(later)
         });
-        if is_booked && has_new_numbers && falls_into_debt {
+        if is_booked && falls_into_debt {
             return Ok(());
         }
         if wait == -1 {

@@ -38,9 +38,10 @@ pub fn take(model: &mut Model, request: &Request, now: u64) -> Judged<Vec<Outcom
         let account = model.account(outcome.key);
         let earlier = account.receipt(request.id);
 
-        // `FORCE` skips a banned key or a limit of 0, and applies to the rest.
+        // `FORCE` skips a banned key or a limit of 0, and applies to the rest, unless it is ahead of its id's turn.
         match gravest {
-            _ if request.mode == Mode::Force && is_shut(&outcome.lines) => {}
+            _ if request.mode == Mode::Force
+                && (is_shut(&outcome.lines) || has_new_meter && is_early) => {}
             _ if request.mode == Mode::Force => {
                 charge(account, request, outcome, own.turn().unwrap_or(now), now)?
             }
@@ -64,6 +65,9 @@ pub fn take(model: &mut Model, request: &Request, now: u64) -> Judged<Vec<Outcom
                 "repeated"
             }
             Verdict::Go(_) => "allowed",
+            _ if is_settled && outcome.lines.iter().all(|line| super::is_closed(&line.rule)) => {
+                return Err(Unfixed("a settled id under a plan of limits of 0"));
+            }
             _ if is_settled => "settled",
             _ if account.is_banned(now) => "banned",
             _ => "limited",
