@@ -8,6 +8,7 @@ use std::rc::Rc;
 
 use super::api::{self, Arg, Context, api, raw};
 use super::call::Call;
+use super::query::CommandReply;
 use super::queue::Blocked;
 use super::state::{Host, guard};
 use crate::command::{Client, Output};
@@ -117,18 +118,13 @@ fn is_on_this_node(call: &Call, key: &Arg) -> bool {
         return true;
     }
     let (context, key) = (call.context(), key.as_ptr());
-    // SAFETY: the context and the name are live, and the format names one string. A reply that is
-    // not null is ours to free.
-    unsafe {
+    // SAFETY: the context and the name are live, and the format names one string.
+    let reply = unsafe {
         if api!(RedisModule_KeyExists(context, key)) != 0 {
             return true;
         }
-        let reply = api!(RedisModule_Call(context, c"EXISTS".as_ptr(), c"s".as_ptr(), key));
-        if reply.is_null() {
-            // The server looks for the command first, so with `EXISTS` renamed we learn nothing.
-            return io::Error::last_os_error().raw_os_error() == Some(libc::ENOENT);
-        }
-        api!(RedisModule_FreeCallReply(reply));
-    }
-    true
+        CommandReply::own(api!(RedisModule_Call(context, c"EXISTS".as_ptr(), c"s".as_ptr(), key)))
+    };
+    // The server looks for the command first, so with `EXISTS` renamed we learn nothing.
+    reply.is_some() || io::Error::last_os_error().raw_os_error() == Some(libc::ENOENT)
 }

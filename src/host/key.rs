@@ -11,7 +11,7 @@ use crate::error::Result;
 pub const READ: u32 = raw::REDISMODULE_READ;
 pub const READ_AND_WRITE: u32 = raw::REDISMODULE_READ | raw::REDISMODULE_WRITE;
 
-/// No server packs a longer string. Redis stops at 44 bytes, and Valkey at 128.
+/// No server packs a longer string. Redis stops at 44 bytes, and Valkey short of 128.
 const LONGEST_PACKED: usize = 128;
 
 #[derive(Clone, Copy)]

@@ -1,4 +1,4 @@
-//! Runs one of the server's own commands on an open key, for what the module API cannot read.
+//! Reads the replies of the server's own commands, which we run for what the module API cannot tell.
 
 use std::ffi::{CStr, c_int};
 use std::ptr::NonNull;
@@ -14,16 +14,15 @@ impl ServerKey {
         // SAFETY: the arguments fit the format, since an `OwnedArg` is laid out as a pointer. The
         // command only reads a key that exists, so it runs no listener.
         let reply = unsafe {
-            api!(RedisModule_Call(
+            CommandReply::own(api!(RedisModule_Call(
                 self.context,
                 command.as_ptr(),
                 c"sv".as_ptr(),
                 self.name,
                 args.as_ptr(),
                 args.len()
-            ))
+            )))
         };
-        let reply = NonNull::new(reply).map(CommandReply);
         reply.filter(|reply| !reply.is_error()).ok_or_else(|| {
             Error::new(format_args!(
                 "the server refused {} on this key; has it been renamed?",
@@ -37,10 +36,28 @@ impl ServerKey {
 pub struct CommandReply(NonNull<raw::RedisModuleCallReply>);
 
 impl CommandReply {
-    fn is_error(&self) -> bool {
+    /// `None` if the server would not run the command, and `errno` then says why.
+    ///
+    /// # Safety
+    /// `reply` must be what `RedisModule_Call` has just returned.
+    pub unsafe fn own(reply: *mut raw::RedisModuleCallReply) -> Option<Self> {
+        NonNull::new(reply).map(Self)
+    }
+
+    pub fn is_error(&self) -> bool {
         // SAFETY: the reply is live.
         let kind = unsafe { api!(RedisModule_CallReplyType(self.0.as_ptr())) };
         kind == raw::REDISMODULE_REPLY_ERROR as c_int
+    }
+
+    /// All of it, as a client would be sent it.
+    pub fn encoded(&self) -> &[u8] {
+        let mut len = 0;
+        // SAFETY: the reply is live, and so are its bytes.
+        unsafe {
+            let start = api!(RedisModule_CallReplyProto(self.0.as_ptr(), &mut len));
+            slice::from_raw_parts(start.cast(), len)
+        }
     }
 
     pub fn integer(&self) -> i64 {

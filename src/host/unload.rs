@@ -12,9 +12,9 @@
 //! The server does its own refusing while a client waits in `BLOCK`.
 
 use std::ffi::{CStr, CString};
-use std::slice;
 
-use super::api::{Context, api, raw};
+use super::api::{Context, api};
+use super::query::CommandReply;
 use crate::error::{Error, Quoted, Result};
 
 /// Fails with the reason why unloading is not safe.
@@ -81,26 +81,19 @@ fn lines<'a>(reply: &'a [u8], start: &'a [u8]) -> impl Iterator<Item = &'a [u8]>
 /// # Safety
 /// `context` must be live.
 unsafe fn list(context: *mut Context, command: &CStr) -> Result<Vec<u8>> {
-    let failed = || {
+    // SAFETY: the context is live, and the format names one C string.
+    let reply = unsafe {
+        CommandReply::own(api!(RedisModule_Call(
+            context,
+            command.as_ptr(),
+            c"c".as_ptr(),
+            c"LIST".as_ptr()
+        )))
+    };
+    reply.filter(|reply| !reply.is_error()).map(|reply| reply.encoded().to_vec()).ok_or_else(|| {
         let command = command.to_string_lossy();
         Error::new(format_args!("{command} LIST, which shows whether it is safe, cannot be run"))
-    };
-    // SAFETY: the context is live, and the format names one C string. A reply that is not null is
-    // ours to free, and its bytes are copied first.
-    unsafe {
-        let reply =
-            api!(RedisModule_Call(context, command.as_ptr(), c"c".as_ptr(), c"LIST".as_ptr()));
-        if reply.is_null() {
-            return Err(failed());
-        }
-        let is_error =
-            api!(RedisModule_CallReplyType(reply)) as isize == raw::REDISMODULE_REPLY_ERROR;
-        let mut len = 0;
-        let start = api!(RedisModule_CallReplyProto(reply, &mut len));
-        let bytes = slice::from_raw_parts(start.cast(), len).to_vec();
-        api!(RedisModule_FreeCallReply(reply));
-        if is_error { Err(failed()) } else { Ok(bytes) }
-    }
+    })
 }
 
 #[cfg(test)]
