@@ -16,6 +16,7 @@ mod area;
 mod bytes;
 mod draft;
 mod fields;
+mod layout;
 mod series;
 mod table;
 
@@ -23,8 +24,9 @@ pub use area::{Area, width_of};
 pub use bytes::Put;
 pub use draft::{Draft, WriteKind};
 pub use fields::{Fields, Head, ensure_intact};
+pub use layout::{Layout, Row};
 pub use series::{Entry, MAX_ENTRIES, Series};
-pub use table::{Layout, Row, Table};
+pub use table::Table;
 
 /// The first byte of each record that is not a meter. A meter's never has these low four bits.
 pub mod code {
